@@ -2,8 +2,9 @@
 #   docker build --target lanista --tag lanista:0.1.0 .
 #   docker build --target lanista-sidecar --tag lanista-sidecar:0.1.0 .
 FROM rust:1.95-bookworm AS build
-# Empty leaves out the Wasm autoscaler policy, and halves the build time.
-ARG FEATURES=wasm
+# Empty leaves out the Wasm autoscaler policy and the ledger, and halves the build time.
+ARG FEATURES=wasm,etcd
+RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \

@@ -14,12 +14,14 @@ use http::StatusCode;
 use lanista_allocator::front::{self, Front, FrontProxy, Protocols};
 use lanista_allocator::{Allocator, GrpcNetwork, Replica, Settings};
 use lanista_api::allocation::json::UnknownFields;
+use lanista_ledger::Ledger;
 use lanista_serve::{ClientTls, Identity, Listener, ServerTls, Trust};
 use prometheus::Registry;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::service::{self, Port};
+use crate::time::{limit, up_to_a_day};
 
 /// How long requests go on as usual once the listeners have closed.
 const TIME_TO_FINISH: Duration = Duration::from_secs(2);
@@ -95,7 +97,7 @@ pub struct Args {
     #[arg(long, env = "WAITER_LIMIT", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     waiter_limit: Option<u32>,
 
-    /// The most writes to the API server at once [default: 64]
+    /// The most writes at once [default: 64, or 256 with --ledger]
     #[arg(long, env = "MAX_WRITES", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     max_writes: Option<u32>,
 
@@ -108,11 +110,14 @@ pub struct Args {
     total_remote_allocation_timeout: Duration,
 
     /// After SIGTERM, how long to go on serving while load balancers notice that the replica is not ready
-    #[arg(long, env = "READINESS_SHUTDOWN_DURATION", value_name = "TIME", default_value = "0s", value_parser = duration)]
+    #[arg(long, env = "READINESS_SHUTDOWN_DURATION", value_name = "TIME", default_value = "0s", value_parser = up_to_a_day)]
     readiness_shutdown_duration: Duration,
 
     #[command(flatten)]
     service: service::Args,
+
+    #[command(flatten, next_help_heading = "Ledger")]
+    ledger: crate::ledger::Args,
 
     #[command(flatten)]
     _unused: Unused,
@@ -145,16 +150,6 @@ fn as_in_go(flag: clap::Arg) -> clap::Arg {
         .value_name("BOOL")
         .hide_possible_values(true)
         .value_parser(BoolishValueParser::new())
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
-    let duration = parsed.ok().and_then(|signed| Duration::try_from(signed).ok());
-    duration.filter(|duration| duration.as_secs() <= 86_400).ok_or("must be a time up to 24h, such as 500ms or 1m30s")
-}
-
-fn limit(text: &str) -> Result<Duration, &'static str> {
-    duration(text).and_then(|limit| if limit.is_zero() { Err("must be more than zero") } else { Ok(limit) })
 }
 
 impl Args {
@@ -228,14 +223,18 @@ impl Args {
         settings.waiter_limit = self.waiter_limit.map_or(settings.waiter_limit, |limit| limit as usize);
         settings.max_writes = self.max_writes.map_or(settings.max_writes, |limit| limit as usize);
         if let Some(bound) = peers.map(Listener::address) {
-            let ip = match self.peer_ip {
-                Some(ip) => ip,
-                None if bound.ip().is_unspecified() => own_address().await,
-                None => bound.ip(),
-            };
-            settings.peer_address = SocketAddr::new(ip, bound.port()).to_string();
+            settings.peer_address = SocketAddr::new(self.own_ip().await, bound.port()).to_string();
         }
         settings
+    }
+
+    /// The address at which others reach this replica.
+    async fn own_ip(&self) -> IpAddr {
+        match self.peer_ip {
+            Some(ip) => ip,
+            None if self.service.bind.is_unspecified() => own_address().await,
+            None => self.service.bind,
+        }
     }
 
     fn front_settings(&self) -> front::Settings {
@@ -272,8 +271,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let registry = Registry::new();
     let store = args.service.store(&registry).await?;
-    let settings = args.engine_settings(peers.as_ref()).await;
-    let (replica, engine) = Replica::new(settings, store.clone(), Arc::new(network), &registry)?;
+    let mut settings = args.engine_settings(peers.as_ref()).await;
+    let ledger = args.ledger.open(&args.service, args.own_ip(), &store, &registry).await?;
+    if ledger.is_some() && args.max_writes.is_none() {
+        settings.max_writes = Ledger::WRITES;
+    }
+    let commits = ledger.as_ref().map_or_else(|| store.clone(), |(ledger, _)| ledger.store());
+    let (replica, mut engine) = Replica::new(settings, commits, Arc::new(network), &registry)?;
     let shards = replica.clone();
     let front = Front::new(Arc::new(replica.clone()), store.clone(), args.front_settings(), &registry)?
         .with_shards(move || shards.shards());
@@ -281,6 +285,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // What is in `lasting` serves until the process ends, and what is in `draining` until `closing`.
     let (mut lasting, mut draining) = (JoinSet::new(), JoinSet::new());
     let (closing, stopping) = (CancellationToken::new(), CancellationToken::new());
+    let (mut projecting, stopped) = (JoinSet::new(), CancellationToken::new());
+    if let Some((ledger, sidecars)) = ledger {
+        let replica = replica.clone();
+        engine = engine.in_mode(ledger.mode());
+        lasting.spawn(ledger.clone().serve_sidecars(sidecars));
+        projecting.spawn(ledger.run(move || replica.is_ready(), stopped.clone()));
+    }
     let mut engine = tokio::spawn(engine.run(stopping.clone()));
     if let Some(listener) = peers {
         tracing::info!(address = %listener.address(), "serving peers");
@@ -308,6 +319,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         biased;
         () = signal.cancelled() => {}
         _ = &mut engine => anyhow::bail!("the engine stopped unasked"),
+        Some(_) = projecting.join_next() => anyhow::bail!("the ledger stopped unasked"),
         Some(_) = lasting.join_next() => anyhow::bail!("a listener stopped unasked"),
         Some(_) = draining.join_next() => anyhow::bail!("a listener stopped unasked"),
     }
@@ -322,5 +334,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         drained.await;
     }
     engine.await.context("the engine failed as it stopped")?;
+    stopped.cancel();
+    projecting.join_all().await;
     Ok(ExitCode::SUCCESS)
 }

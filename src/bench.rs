@@ -34,7 +34,7 @@ pub struct Args {
     requests: Option<u32>,
 
     /// Stop after this long
-    #[arg(long, env = "LANISTA_DURATION", value_parser = client::duration)]
+    #[arg(long, env = "LANISTA_DURATION", value_parser = crate::time::duration)]
     duration: Option<Duration>,
 
     /// Send this many requests a second, and time each from when it was due [default: as fast as they are answered]

@@ -7,11 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use lanista_api::allocation::json::{UnknownFields, read_tree};
 use lanista_api::allocation::{GameServerAllocation, InvalidRequest};
+use lanista_api::manifest;
 use lanista_api::proto::error_detail::Reason;
 use lanista_api::proto::{AllocationError, AllocationRequest};
-use lanista_api::{manifest, syntax};
 use lanista_chaos::load::{Client, Protocol};
 use lanista_serve::{ClientTls, Identity, Trust};
+
+use crate::time::duration;
 
 /// The first replica of `lanista dev`.
 pub const DEFAULT_URL: &str = "http://127.0.0.1:8443";
@@ -175,11 +177,6 @@ pub enum Format {
     #[default]
     Text,
     Json,
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    parsed.ok_or_else(|| format!("{} is not a duration such as 500ms, 5s or 2m", syntax::quoted(text)))
 }
 
 /// The error for a refused or failed call, with the likeliest remedy when it never connected.

@@ -17,6 +17,7 @@ use lanista_shard::election::{self, Election};
 use tokio_util::sync::CancellationToken;
 
 use crate::service::{self, Port};
+use crate::time::duration;
 
 /// Flags of Agones's controller that mean nothing here.
 #[rustfmt::skip]
@@ -158,11 +159,6 @@ fn ranges(text: &str) -> Result<Ranges, String> {
     let ranges: Option<Ranges> = serde_json::from_str(if text.trim().is_empty() { "null" } else { text })
         .map_err(|error| format!(r#"must be like {{"name": [5000, 6000]}}: {error}"#))?;
     Ok(ranges.unwrap_or_default())
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let signed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
-    signed.and_then(|signed| signed.try_into().ok()).ok_or("must be a duration such as 500ms or 18s")
 }
 
 impl Args {

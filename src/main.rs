@@ -13,8 +13,10 @@ mod crds;
 mod dev;
 mod example_game;
 mod get;
+mod ledger;
 mod ping;
 mod service;
+mod time;
 mod top;
 
 use std::process::ExitCode;

@@ -4,6 +4,8 @@ pub mod admission;
 pub mod allocation;
 pub mod crd;
 pub mod keys;
+#[doc(hidden)]
+pub mod ledger;
 pub mod manifest;
 pub mod proto;
 pub mod resources;

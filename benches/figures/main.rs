@@ -25,6 +25,8 @@ type Section = fn(&mut Report) -> LocalBoxFuture<'_, ()>;
 const SECTIONS: &[(&str, Section)] = &[
     ("store", |report| Box::pin(store::run(report))),
     ("allocation", |report| Box::pin(allocation::cluster::run(report))),
+    #[cfg(feature = "etcd")]
+    ("ledger", |report| Box::pin(allocation::ledger::run(report))),
     ("engine", |report| Box::pin(allocation::engine::run(report))),
     ("index", |report| Box::pin(allocation::index::run(report))),
     ("memory", |report| Box::pin(allocation::memory::run(report))),

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::history::Log;
+use crate::history::{Log, Revision};
 
 /// Label on everything that one run creates.
 const RUN: &str = "chaos.lanista.dev/run";
@@ -26,7 +26,7 @@ pub(crate) const LEFT: &str = "agones.dev/sdk-left";
 pub(crate) const PLAYERS: &str = "players";
 /// A counter that only the game writes.
 pub(crate) const ROUNDS: &str = "rounds";
-const SEATS: i64 = 4;
+pub(crate) const SEATS: i64 = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Pool {
@@ -74,12 +74,19 @@ pub(crate) struct Workload {
     pub run: String,
     /// The game's container.
     pub game: Value,
+    /// The players that a room takes.
+    pub seats: i64,
 }
 
 impl Workload {
     /// For nodes that only pretend to run the game.
     pub fn simulated() -> Self {
-        Self { namespace: "default".into(), run: "chaos".into(), game: json!({ "name": "game", "image": "game" }) }
+        Self {
+            namespace: "default".into(),
+            run: "chaos".into(),
+            game: json!({ "name": "game", "image": "game" }),
+            seats: SEATS,
+        }
     }
 
     pub fn scope(&self) -> Scope {
@@ -99,7 +106,7 @@ impl Workload {
             "metadata": { "labels": { RUN: self.run, POOL: pool.name(), TEMPLATE: "0" } },
             "spec": {
                 "ports": [{ "name": "default", "containerPort": 7654 }],
-                "counters": { PLAYERS: { "capacity": SEATS }, ROUNDS: { "capacity": 1_000_000 } },
+                "counters": { PLAYERS: { "capacity": self.seats }, ROUNDS: { "capacity": 1_000_000 } },
                 "template": { "metadata": { "labels": { RUN: self.run } }, "spec": { "containers": [self.game] } },
             },
         })
@@ -150,9 +157,23 @@ impl Workload {
         spec
     }
 
+    /// Says which server Kubernetes does not hold as the ledger has it, if any.
+    pub async fn projected(&self, store: &SharedStore, log: &Log) -> Result<(), String> {
+        let page = store.list(Kind::GameServer, &self.scope(), 0, None).await.map_err(|error| error.to_string())?;
+        let history = log.lock();
+        let facts = |it: &Revision| (it.state, it.players, it.left, it.marks.clone(), it.journal.clone(), it.confirmed);
+        for object in &page.objects {
+            let stored = Revision::decode(object).map_err(|error| error.to_string())?;
+            if history.latest(&stored.name).is_none_or(|latest| facts(latest) != facts(&stored)) {
+                return Err(format!("Kubernetes is behind the ledger, with {stored}"));
+            }
+        }
+        Ok(())
+    }
+
     /// Says what is still out of place, if anything.
     pub async fn settled(&self, store: &SharedStore, log: &Log) -> Result<(), String> {
-        let is_at_rest = |server: &&crate::history::Revision| server.is(State::Ready) || server.is(State::Allocated);
+        let is_at_rest = |server: &&Revision| server.is(State::Ready) || server.is(State::Allocated);
         if let Some(server) = log.lock().current().find(|server| !is_at_rest(server)) {
             return Err(format!("{} is still {}", server.name, server.condition()));
         }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 const ROLE: &str = "allocator";
 const PEER_ADDRESS: &str = "lanista.dev/peer-address";
+const MODE: &str = "lanista.dev/mode";
 /// The least time between two writes of the lease, however often what it carries changes.
 const PACE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(500);
@@ -30,13 +31,21 @@ pub struct MembershipSettings {
     pub namespace: String,
     pub own: Member,
     pub lease_duration: Duration,
+    /// How the replica commits, if not the default way. Only replicas of one mode share the slots.
+    pub mode: Option<String>,
     pub clock: Clock,
 }
 
 impl MembershipSettings {
     pub fn new(namespace: &str, identity: &str, address: &str) -> Self {
         let own = Member { identity: identity.into(), address: address.into() };
-        Self { namespace: namespace.into(), own, lease_duration: Duration::from_secs(10), clock: Clock::system() }
+        Self {
+            namespace: namespace.into(),
+            own,
+            lease_duration: Duration::from_secs(10),
+            mode: None,
+            clock: Clock::system(),
+        }
     }
 }
 
@@ -68,6 +77,7 @@ struct Metadata {
     name: String,
     uid: String,
     resource_version: Version,
+    creation_timestamp: Option<jiff::Timestamp>,
     annotations: BTreeMap<String, String>,
 }
 
@@ -89,6 +99,10 @@ impl Lease {
 
     fn duration(&self) -> Duration {
         Duration::from_secs(self.spec.lease_duration_seconds.into())
+    }
+
+    fn mode(&self) -> Option<&String> {
+        self.metadata.annotations.get(MODE)
     }
 
     fn member(&self) -> Option<Member> {
@@ -169,8 +183,10 @@ impl Membership {
                 "renewTime": format!("{:.6}", self.settings.clock.now()),
             },
         });
-        if waiters.is_some() || version.is_some() {
-            lease["metadata"]["annotations"][keys::WAITERS] = json!(waiters);
+        for (name, value) in [(keys::WAITERS, &waiters), (MODE, &self.settings.mode)] {
+            if value.is_some() || version.is_some() {
+                lease["metadata"]["annotations"][name] = json!(value);
+            }
         }
         let stored = match version {
             Some(version) => self.store.patch(Kind::Lease, &self.key, Part::Main, version, lease).await?,
@@ -192,6 +208,12 @@ impl Membership {
     /// A lease has expired once this replica has watched it stay unchanged for its duration. While the watch is
     /// broken nothing is watched, so nothing expires.
     pub async fn observe(&self, mut report: impl FnMut(Vec<Member>)) {
+        self.observe_with_rival(|members, _| report(members)).await;
+    }
+
+    /// As [`Self::observe`]. The oldest live lease decides which mode may serve; if that is not this replica's
+    /// mode, its holder is reported too.
+    pub async fn observe_with_rival(&self, mut report: impl FnMut(Vec<Member>, Option<Member>)) {
         let scope = Scope {
             namespace: Some(self.key.namespace.clone()),
             labels: vec![(keys::MEMBER.into(), ROLE.into())],
@@ -214,11 +236,16 @@ impl Membership {
                 }
                 else => return,
             }
-            let Some(mut members) = roster.members(Instant::now()) else { continue };
-            members.retain(|member| member.identity != self.settings.own.identity);
-            if reported.as_ref() != Some(&members) {
-                reported = Some(members.clone());
-                report(members);
+            let Some(leases) = roster.members(Instant::now()) else { continue };
+            let is_own = |lease: &Lease| lease.spec.holder_identity == self.settings.own.identity;
+            let agrees = |lease: &Lease| is_own(lease) || lease.mode() == self.settings.mode.as_ref();
+            let oldest = leases.iter().min_by_key(|lease| lease.metadata.creation_timestamp);
+            let rival = oldest.filter(|lease| !agrees(lease)).and_then(|lease| lease.member());
+            let peers = leases.iter().filter(|lease| agrees(lease) && !is_own(lease));
+            let news = (peers.filter_map(|lease| lease.member()).collect(), rival);
+            if reported.as_ref() != Some(&news) {
+                reported = Some(news.clone());
+                report(news.0, news.1);
             }
         }
     }
@@ -263,9 +290,10 @@ impl Roster {
         self.blind_since.get_or_insert(now);
     }
 
-    fn members(&self, now: Instant) -> Option<Vec<Member>> {
-        let unexpired = self.leases.values().filter(|seen| seen.expiry() > now);
-        self.live.then(|| unexpired.filter_map(|seen| seen.lease.member()).collect())
+    /// The members' live leases, in order of name.
+    fn members(&self, now: Instant) -> Option<Vec<&Lease>> {
+        let unexpired = self.leases.values().filter(|seen| seen.expiry() > now).map(|seen| &seen.lease);
+        self.live.then(|| unexpired.filter(|lease| lease.member().is_some()).collect())
     }
 
     fn next_due(&self, now: Instant) -> Option<Instant> {

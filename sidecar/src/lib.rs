@@ -8,6 +8,7 @@ pub mod proto;
 mod command;
 mod core;
 mod error;
+mod ledger;
 mod link;
 mod local;
 mod sdk;
@@ -15,6 +16,8 @@ mod wire;
 
 pub use command::main;
 pub use error::SdkError;
+#[doc(hidden)]
+pub use ledger::{Connection, Dial};
 pub use link::{Link, Settings};
 pub use sdk::Sdk;
 pub use wire::Ports;

@@ -1,17 +1,19 @@
 //! Connects an [`Sdk`] to its GameServer in a store, with only the rights to list, watch and patch.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt};
 use lanista_api::{Key, Kind, Version};
-use lanista_store::{Change, Clock, Part, Recorder, Scope, SharedStore, StoreError, follow};
+use lanista_store::{Change, Clock, Recorder, Scope, SharedStore, StoreError, follow};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::Sdk;
 use crate::core::{Core, Landed, Mode, Server, StateChange, Step};
+use crate::ledger::{Dial, Host, Relay, Tls};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(2);
@@ -51,12 +53,15 @@ impl Default for Settings {
 /// Does an [`Sdk`]'s reading, writing and health checking while it runs.
 pub struct Link {
     writer: Writer,
-    changes: BoxStream<'static, Change<Server>>,
+    changes: Changes,
 }
+
+type Changes = BoxStream<'static, Change<(Server, Bytes)>>;
 
 struct Writer {
     sdk: Sdk,
     store: SharedStore,
+    relay: Relay,
     key: Key,
     settings: Settings,
 }
@@ -65,23 +70,33 @@ fn scope(key: &Key) -> Scope {
     Scope { namespace: Some(key.namespace.clone()), name: Some(key.name.clone()), ..Scope::default() }
 }
 
-fn decode(object: &Bytes) -> serde_json::Result<Server> {
-    serde_json::from_slice(object)
+fn decode(object: &Bytes) -> serde_json::Result<(Server, Bytes)> {
+    Ok((serde_json::from_slice(object)?, object.clone()))
 }
 
 impl Link {
     /// Returns once the GameServer has been read, however long that takes.
     pub async fn connect(store: SharedStore, key: Key, settings: Settings) -> (Sdk, Link) {
+        Self::connect_through(store, key, settings, Arc::new(Tls)).await
+    }
+
+    /// As [`Link::connect`], with another way to a ledger.
+    #[doc(hidden)]
+    pub async fn connect_through(store: SharedStore, key: Key, settings: Settings, dial: Arc<dyn Dial>) -> (Sdk, Link) {
+        let relay = Relay::new(store.clone(), key.clone(), dial);
         let mut changes = follow(store.clone(), Kind::GameServer, scope(&key), decode);
         let server = loop {
             match changes.next().await {
-                Some(Change::Put(server)) => break server,
+                Some(Change::Put((server, object))) => {
+                    relay.put(&server, object);
+                    break relay.next().unwrap_or(server);
+                }
                 Some(Change::Listed(_)) => tracing::warn!(server = %key, "waiting for the GameServer to exist"),
                 _ => {}
             }
         };
         let sdk = Sdk::new(Core::new(Mode::Stored, server, &settings));
-        (sdk.clone(), Link { writer: Writer { sdk, store, key, settings }, changes })
+        (sdk.clone(), Link { writer: Writer { sdk, store, relay, key, settings }, changes })
     }
 
     /// After `stop`, writes what is pending and ends the game's watches. Returns whether nothing was left unwritten.
@@ -98,6 +113,7 @@ impl Link {
             biased;
             () = writer.read(changes) => false,
             () = writer.write_changes(&stop) => false,
+            () = writer.relay.run(!writer.settings.seed, &writer) => false,
             () = check_health(sdk, &stop) => false,
             flushed = flushed => flushed.is_ok(),
         }
@@ -132,8 +148,24 @@ async fn check_health(sdk: &Sdk, stop: &CancellationToken) {
     std::future::pending().await
 }
 
+impl Host for Writer {
+    fn publish(&self) {
+        while let Some(server) = self.relay.next() {
+            let landed = self.sdk.core().observe(server);
+            landed.inspect(|landed| self.announce(landed));
+        }
+    }
+
+    async fn until(&self, holds: impl Fn() -> bool + Send) {
+        let mut changes = self.sdk.core().changes();
+        while !holds() {
+            rest(&mut changes, None).await;
+        }
+    }
+}
+
 impl Writer {
-    async fn read(&self, mut changes: BoxStream<'static, Change<Server>>) {
+    async fn read(&self, mut changes: Changes) {
         let mut is_listed = true;
         while let Some(change) = changes.next().await {
             match change {
@@ -150,15 +182,15 @@ impl Writer {
         }
     }
 
-    fn observe(&self, server: Server) {
-        let landed = self.sdk.core().observe(server);
-        landed.inspect(|landed| self.announce(landed));
+    fn observe(&self, (server, object): (Server, Bytes)) {
+        self.relay.put(&server, object);
+        self.publish();
     }
 
     /// Every write of the sidecar goes through here.
-    async fn write(&self, version: Version, patch: Value) -> Result<Bytes, StoreError> {
+    async fn write(&self, version: Version, patch: Value) -> Result<(), StoreError> {
         let _events_wait = self.settings.events.busy();
-        self.store.patch(Kind::GameServer, &self.key, Part::Main, version, patch).await
+        self.relay.write(version, patch, self).await
     }
 
     async fn write_changes(&self, stop: &CancellationToken) {
@@ -196,14 +228,14 @@ impl Writer {
             () = async { self.newer_than(version).await; sleep(REPLY_LAG).await } => return Ok(()),
         };
         match outcome {
-            Ok(object) => decode(&object).into_iter().for_each(|server| self.observe(server)),
-            Err(StoreError::Conflict) => {}
+            Ok(()) | Err(StoreError::Conflict) => {}
             Err(StoreError::Invalid(cause)) => {
                 if self.sdk.core().outbox.reject() {
                     tracing::error!(server = %self.key, ?cause, "gave up a change that cannot be stored");
                     let uid = self.sdk.core().stored().metadata.uid.clone();
                     self.settings.events.warning(Kind::GameServer, &self.key, &uid, "SDKWriteRefused", &cause);
                 }
+                self.publish();
                 self.sdk.core().wake();
                 return Ok(());
             }

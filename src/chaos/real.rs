@@ -14,18 +14,19 @@ use lanista_chaos::load::Protocol;
 use lanista_chaos::real::{self, Fault, Local, PodKills, Settings};
 use lanista_store::{KubeSettings, KubeStore};
 
-use crate::client::{Connection, duration};
+use crate::client::Connection;
 use crate::service;
+use crate::time::duration;
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// How many faults; with --kubeconfig, the most Pods to delete [default: 12, or 3 with --kubeconfig]
+    /// How many faults; with --kubeconfig, the most Pods to delete [default: one of each, or 3 with --kubeconfig]
     #[arg(long, env = "CHAOS_FAULTS", value_name = "N", visible_alias = "kill-budget")]
     faults: Option<u16>,
 
     /// Only these kinds of fault
     #[arg(long, env = "CHAOS_ONLY", value_name = "KIND,...", value_delimiter = ',', conflicts_with = "kubeconfig")]
-    #[arg(value_parser = PossibleValuesParser::new(Fault::ALL.map(Fault::name)).try_map(fault))]
+    #[arg(value_parser = PossibleValuesParser::new(Fault::ALL.into_iter().chain(Fault::LEDGER).map(Fault::name)).try_map(fault))]
     only: Vec<Fault>,
 
     /// The time between faults
@@ -52,6 +53,10 @@ pub struct Run {
     /// Run the sidecar's logic for every server, each with its own watch, and have the games update a counter
     #[arg(long, env = "CHAOS_SIDECARS", conflicts_with = "kubeconfig")]
     sidecars: bool,
+
+    /// Have the allocators commit to a ledger, on an etcd of its own. It implies --sidecars
+    #[arg(long, env = "CHAOS_LEDGER", conflicts_with = "kubeconfig", required_if_eq("only", "restart-ledger"))]
+    ledger: bool,
 
     /// Delete lanista's Pods in this cluster, and start nothing here. $KUBECONFIG alone never does that
     #[arg(long, env = "CHAOS_KUBECONFIG", value_name = "FILE", requires = "url", help_heading = CLUSTER)]
@@ -103,6 +108,11 @@ pub struct Soak {
     #[arg(value_parser = value_parser!(u16).range(1..))]
     requests: u16,
 
+    /// Allocations that share a server before it is shut down and replaced
+    #[arg(long, env = "CHAOS_PLAYERS", value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u16).range(1..=200))]
+    players: u16,
+
     /// The fleet's size
     #[arg(long, env = "CHAOS_SERVERS", value_name = "N", default_value_t = 400)]
     #[arg(value_parser = value_parser!(u32).range(1..=100_000))]
@@ -110,7 +120,7 @@ pub struct Soak {
 }
 
 fn fault(name: String) -> Result<Fault, &'static str> {
-    Fault::ALL.into_iter().find(|fault| fault.name() == name).ok_or("no such fault")
+    Fault::ALL.into_iter().chain(Fault::LEDGER).find(|fault| fault.name() == name).ok_or("no such fault")
 }
 
 fn namespace(text: &str) -> Result<String, syntax::SyntaxError> {
@@ -131,7 +141,8 @@ fn program() -> anyhow::Result<PathBuf> {
 
 impl Run {
     pub async fn run(self) -> anyhow::Result<Report> {
-        let (faults, servers, rate) = if self.kubeconfig.is_some() { (3, 10, 1) } else { (12, 60, 20) };
+        let (faults, servers, rate) =
+            if self.kubeconfig.is_some() { (3, 10, 1) } else { (if self.ledger { 14 } else { 12 }, 60, 20) };
         let mut settings = settings(self.seed, self.servers.unwrap_or(servers), self.clients)?;
         settings.rate = self.rate.unwrap_or(rate).into();
         let faults = self.faults.unwrap_or(faults).into();
@@ -140,6 +151,8 @@ impl Run {
         }
         let mut local = Local::new(program()?, settings);
         (local.faults, local.pause, local.sidecars) = (faults, self.pause, self.sidecars);
+        local.ledger = self.ledger;
+        local.kinds.extend(Fault::LEDGER.into_iter().filter(|_| self.ledger));
         if !self.only.is_empty() {
             local.kinds = self.only;
         }
@@ -178,6 +191,7 @@ impl Soak {
     pub async fn run(self) -> anyhow::Result<Report> {
         let mut soak = real::Soak::new(program()?, settings(None, self.servers, self.clients)?);
         (soak.rounds, soak.requests) = (self.rounds.into(), self.requests.into());
+        soak.players = self.players;
         Ok(soak.run().await?)
     }
 }

@@ -36,6 +36,10 @@ pub struct Simulate {
     #[arg(value_parser = value_parser!(u64).range(1..=1800))]
     seconds: u64,
 
+    /// Have the allocators commit to a ledger, on a simulated etcd
+    #[arg(long, env = "CHAOS_LEDGER")]
+    ledger: bool,
+
     /// Seeds to run at a time [default: one for each core]
     #[arg(long, env = "CHAOS_JOBS", value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
@@ -97,6 +101,7 @@ impl Simulate {
 
     fn scenario(&self, seed: u64) -> Scenario {
         let mut scenario = Scenario::new(seed);
+        scenario.ledger = self.ledger;
         (scenario.allocators, scenario.servers) = (self.allocators.into(), self.servers.into());
         scenario.length = Duration::from_secs(self.seconds);
         scenario
@@ -104,9 +109,8 @@ impl Simulate {
 
     fn replay(&self, seed: u64) -> String {
         let Self { allocators, servers, seconds, .. } = self;
-        format!(
-            "lanista chaos simulate --seed {seed} --allocators {allocators} --servers {servers} --seconds {seconds}"
-        )
+        let size = format!("--allocators {allocators} --servers {servers} --seconds {seconds}");
+        format!("lanista chaos simulate --seed {seed} {size}{}", if self.ledger { " --ledger" } else { "" })
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Args {
 
 fn interval(text: &str) -> Result<Duration, String> {
     let allowed = Duration::from_millis(200)..=Duration::from_secs(3600);
-    Some(client::duration(text)?).filter(|time| allowed.contains(time)).ok_or("must be from 200ms to 1h".into())
+    Some(crate::time::duration(text)?).filter(|time| allowed.contains(time)).ok_or("must be from 200ms to 1h".into())
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -5,6 +5,7 @@ mod contract;
 mod follow;
 mod kubernetes;
 mod memory;
+mod merge;
 mod pause;
 mod rate;
 mod recorder;
@@ -14,6 +15,8 @@ pub use contract::*;
 pub use follow::{Change, follow};
 pub use kubernetes::{ConnectError, KubeSettings, KubeStore};
 pub use memory::MemoryStore;
+#[doc(hidden)]
+pub use merge::patched;
 #[doc(hidden)]
 pub use pause::{Pause, pausable};
 pub use recorder::{Busy, Recorder};

@@ -9,6 +9,7 @@ mod dev;
 mod election;
 mod front;
 mod install;
+mod ledger;
 mod monitoring;
 mod sdk;
 mod store;

@@ -267,7 +267,7 @@ impl Core {
             draft.first_id().is_some_and(|id| server.journal.verdict(&draft.base.journal, id) == Verdict::Landed)
         };
         if let Some(flight) = self.commits.take_flight(&server.name, shown) {
-            self.land(flight, server, |id| server.traits.is_allocated() && server.journal.still_serves(id));
+            self.land(flight, server, |id| server.serves(id));
         }
     }
 
@@ -323,7 +323,7 @@ impl Core {
         match (verdict, current) {
             (Verdict::NeverLanded, _) => flight.tickets.into_iter().for_each(|(ticket, _)| self.retry(ticket)),
             (Verdict::Landed, Some(server)) => {
-                self.land(flight, server, |id| server.traits.is_allocated() && server.journal.still_serves(id));
+                self.land(flight, server, |id| server.serves(id));
             }
             _ => self.fail(flight, &moved_on()),
         }

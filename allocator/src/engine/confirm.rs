@@ -42,7 +42,7 @@ impl Core {
             let id = AllocationId::parse(&held.allocation.id);
             // The index may not show the allocation yet. Once it does, only the game's word counts.
             let recorded = server.zip(id).filter(|(server, id)| server.journal.since(*id).next().is_some());
-            let lasts = recorded.map(|(server, id)| server.traits.is_allocated() && server.journal.still_serves(id));
+            let lasts = recorded.map(|(server, id)| server.serves(id));
             if lasts == Some(true) && recorded.is_some_and(|(server, id)| server.has_confirmed(id)) {
                 self.finish(held.ticket, Ok(held.allocation));
             } else if lasts == Some(false) || held.until <= self.now || held.ticket.progress.is_abandoned() {

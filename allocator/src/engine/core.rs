@@ -127,6 +127,9 @@ impl Core {
         if !ticket.is_wanted(self.now) {
             return self.finish(ticket, Err(AllocateError::DeadlineExceeded));
         }
+        if let Some(why) = self.peers.barred.clone() {
+            return self.finish(ticket, Err(AllocateError::Unavailable(why)));
+        }
         self.refresh_changed();
         if let Role::Owner(name, version) = &ticket.role {
             let (name, version) = (name.clone(), *version);

@@ -11,6 +11,7 @@ use futures::{FutureExt, StreamExt};
 use lanista_api::Kind;
 use lanista_shard::{Member, Membership, MembershipSettings, Presence};
 use lanista_store::{Change, Recorder, Scope, SharedStore, follow, pausable};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -35,7 +36,12 @@ pub struct Engine {
     shared: Arc<Shared>,
     store: SharedStore,
     network: Arc<dyn Network>,
+    /// In a mutex only so that an engine is `Sync`.
+    mode: Mutex<Option<BoxFuture<'static, String>>>,
 }
+
+/// The peers, and the replica that keeps this one from serving, if any.
+type Members = (Vec<Member>, Option<Member>);
 
 impl Drop for Engine {
     fn drop(&mut self) {
@@ -45,7 +51,14 @@ impl Drop for Engine {
 
 impl Engine {
     pub(super) fn new(shared: Arc<Shared>, store: SharedStore, network: Arc<dyn Network>) -> Self {
-        Self { shared, store, network }
+        Self { shared, store, network, mode: Mutex::default() }
+    }
+
+    /// For a store that commits in another way than the default, which `mode` will name. Replicas of different
+    /// modes never serve together.
+    pub fn in_mode(self, mode: impl Future<Output = String> + Send + 'static) -> Self {
+        *self.mode.lock() = Some(mode.boxed());
+        self
     }
 
     /// Serves until `stop` is cancelled. Then it hands its shard over, finishes what is in flight, and returns.
@@ -84,17 +97,22 @@ impl Engine {
         driver.serve_until(tokio::time::sleep(DRAIN_TIME), drained).await;
     }
 
-    fn join(&self, tasks: &mut JoinSet<()>) -> (watch::Sender<Presence>, WatchStream<Vec<Member>>) {
+    fn join(&self, tasks: &mut JoinSet<()>) -> (watch::Sender<Presence>, WatchStream<Members>) {
         let own = &self.shared.settings;
         let mut settings = MembershipSettings::new(&own.lease_namespace, &own.identity, &own.peer_address);
         settings.clock = own.clock;
-        let membership = Membership::new(self.store.clone(), settings);
         let (presence, wanted) = watch::channel(Presence::Present { waiters: None });
-        let (report, members) = watch::channel(Vec::new());
-        let left = self.shared.left.clone();
+        let (report, members) = watch::channel(Members::default());
+        let (store, mode, shared) = (self.store.clone(), self.mode.lock().take(), self.shared.clone());
         tasks.spawn(pausable(async move {
-            let hold = membership.hold(wanted).map(|()| left.cancel());
-            futures::future::join(hold, membership.observe(|members| drop(report.send(members)))).await;
+            if let Some(mode) = mode {
+                let Some(mode) = shared.leave.run_until_cancelled(mode).await else { return shared.left.cancel() };
+                settings.mode = Some(mode);
+            }
+            let membership = Membership::new(store, settings);
+            let hold = membership.hold(wanted).map(|()| shared.left.cancel());
+            let observe = membership.observe_with_rival(|peers, rival| drop(report.send((peers, rival))));
+            futures::future::join(hold, observe).await;
         }));
         (presence, WatchStream::from_changes(members))
     }
@@ -106,7 +124,7 @@ struct Driver {
     store: SharedStore,
     connector: Connector,
     changes: BoxStream<'static, Change<Server>>,
-    members: WatchStream<Vec<Member>>,
+    members: WatchStream<Members>,
     link_events: mpsc::Receiver<LinkEvent>,
     writes: FuturesUnordered<BoxFuture<'static, (writer::Write, Written)>>,
     written: Vec<(writer::Write, Written)>,
@@ -149,8 +167,8 @@ impl Driver {
         more |= drain(|| self.changes.poll_next_unpin(context), |change| core.on_change(change));
         self.written.drain(..).for_each(|(write, written)| core.on_written(&write, written));
         more |= drain(|| self.link_events.poll_recv(context), |event| core.on_link(event));
-        while let Poll::Ready(Some(members)) = self.members.poll_next_unpin(context) {
-            for (member, unlisted) in core.on_members(members) {
+        while let Poll::Ready(Some((members, rival))) = self.members.poll_next_unpin(context) {
+            for (member, unlisted) in core.on_members(members, rival) {
                 tasks.spawn(pausable(connector.clone().dial(member, unlisted)));
             }
         }

@@ -166,7 +166,7 @@ impl Core {
                 continue;
             };
             let server = seen_on.as_ref().and_then(|name| self.index.get(name)).map(|entry| &entry.stored);
-            let server = server.filter(|server| server.traits.is_allocated() && server.journal.still_serves(id));
+            let server = server.filter(|server| server.serves(id));
             if let Some(server) = server {
                 let (allocation, version) = (server.allocation(id, &server.traits), server.version);
                 if let Some(sent) = self.take_forward(id, "recovered") {

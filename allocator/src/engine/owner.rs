@@ -179,7 +179,7 @@ impl Core {
             return self.decline(ticket, Decline::KeyHeld(held_at));
         }
         let entry = self.index.get(&chosen);
-        if entry.map_or(self.watch.position, |entry| entry.stored.version) < version {
+        if self.watch.position < version && entry.is_none_or(|entry| entry.stored.version < version) {
             return self.decline(ticket, Decline::Behind);
         }
         let selector = entry.and_then(|entry| ticket.job.first_match(entry.traits()));

@@ -58,6 +58,8 @@ pub(super) struct Peers {
     owners: Vec<Option<LinkId>>,
     slots: BTreeMap<String, usize>,
     has_been_ready: bool,
+    /// Why this replica may not serve, while an older one commits in another way.
+    pub barred: Option<String>,
 }
 
 impl Peers {
@@ -79,7 +81,17 @@ impl Peers {
 
 impl Core {
     /// Returns the members to start dialling, each with the token that ends its dialling.
-    pub(super) fn on_members(&mut self, members: Vec<Member>) -> Vec<(Member, CancellationToken)> {
+    pub(super) fn on_members(
+        &mut self,
+        members: Vec<Member>,
+        rival: Option<Member>,
+    ) -> Vec<(Member, CancellationToken)> {
+        let why =
+            |rival: Member| format!("this replica and {:?}, which is older, disagree about --ledger", rival.identity);
+        let before = std::mem::replace(&mut self.peers.barred, rival.map(why));
+        if let Some(why) = self.peers.barred.as_ref().filter(|_| before.is_none()) {
+            tracing::error!("not serving: {why}");
+        }
         let listed = self.peers.listed.get_or_insert_default();
         listed.retain(|member, _| members.contains(member));
         let new: Vec<_> = members.into_iter().filter(|member| !listed.contains_key(member)).collect();
@@ -156,7 +168,7 @@ impl Core {
     }
 
     pub(super) fn serves(&self) -> bool {
-        self.phase == Phase::Serving && self.watch.is_sound(self.now)
+        self.phase == Phase::Serving && self.watch.is_sound(self.now) && self.peers.barred.is_none()
     }
 
     /// Works out ownership and readiness afresh. With nobody else to serve, every slot is ours.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use lanista_api::allocation::{Allocation, SelectorState};
 use lanista_api::resources::{self, Counter, null_as_default};
-use lanista_api::{Key, Version, keys};
+use lanista_api::{Key, Version, keys, ledger};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -83,7 +83,7 @@ impl List {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Details {
     pub uid: Box<str>,
-    /// All but the journal.
+    /// All but the journal and the sidecar's key.
     pub annotations: Pairs,
     address: Box<str>,
     addresses: Option<Box<RawValue>>,
@@ -119,12 +119,14 @@ impl Server {
         let Object { metadata, status } = serde_json::from_str(text)?;
         let (status, annotations) = (status.unwrap_or_default(), metadata.annotations.unwrap_or_default());
         let journal = annotations.texts().find(|(key, _)| *key == keys::ALLOCATIONS);
+        // A ledger's own store hides this annotation. Where it shows, the server may be taken already.
+        let is_elsewhere = annotations.texts().any(|(key, _)| key == ledger::ENROLMENT);
         Ok(Self {
             name: Name { namespace: metadata.namespace.0.into(), name: metadata.name.0.into() },
             version: metadata.resource_version,
             node: status.node_name.unwrap_or_default().0.into(),
             traits: Traits {
-                state: status.state.unwrap_or_default(),
+                state: status.state.filter(|_| !is_elsewhere).unwrap_or_default(),
                 deleting: metadata.deletion_timestamp.is_some(),
                 labels: Pairs::new(metadata.labels.unwrap_or_default().texts()),
                 counters: status.counters.unwrap_or_default().into_named(),
@@ -133,7 +135,9 @@ impl Server {
             journal: journal.map(|(_, text)| Journal::parse(text)).unwrap_or_default(),
             details: Arc::new(Details {
                 uid: metadata.uid.0.into(),
-                annotations: Pairs::new(annotations.texts().filter(|(key, _)| *key != keys::ALLOCATIONS)),
+                annotations: Pairs::new(
+                    annotations.texts().filter(|(key, _)| ![keys::ALLOCATIONS, ledger::SDK_KEY].contains(key)),
+                ),
                 address: status.address.unwrap_or_default().0.into(),
                 addresses: status.addresses.map(ToOwned::to_owned),
                 ports: status.ports.map(ToOwned::to_owned),
@@ -143,6 +147,11 @@ impl Server {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.details.annotations.get(key)
+    }
+
+    /// Whether it is still Allocated for this allocation.
+    pub fn serves(&self, id: AllocationId) -> bool {
+        self.traits.is_allocated() && self.journal.still_serves(id)
     }
 
     /// Whether the game has confirmed this allocation, or a later one.

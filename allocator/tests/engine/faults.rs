@@ -134,7 +134,7 @@ async fn with_a_broken_watch_the_answer_is_retryable_and_a_relist_catches_up() {
     let rig = Rig::start(1, fleet(2, 1)).await;
     rig.ask(0, any_ready()).await.unwrap();
     *rig.replicas[0].way.blind.lock() = true;
-    rig.store.end_watches();
+    rig.replicas[0].way.end_watches();
     sleep(WRITE_TIME).await;
     rig.delete("gs-0001").await;
     assert!(matches!(rig.ask(0, any_ready()).await, Err(AllocateError::Unavailable(_))));

@@ -1,4 +1,5 @@
 //! Replicas on the in-memory store and a paused clock, through a store that can be slowed down and broken.
+//! With `TEST_LEDGER` set, each replica has a ledger beneath that store.
 
 mod cases;
 mod faults;

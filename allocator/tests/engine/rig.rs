@@ -10,8 +10,12 @@ use futures::{FutureExt, StreamExt};
 use lanista_allocator::{AllocateError, Allocator, LocalNetwork, Replica, Request, Settings};
 use lanista_api::allocation::{Allocation, AllocationSpec, CounterAction, CounterSelector, Selector, SelectorState};
 use lanista_api::{Key, Kind, Version};
+use lanista_ledger::Ledger;
+use lanista_ledger::etcd::MemoryEtcd;
 use lanista_shard::{Ownership, Slot};
-use lanista_store::{Clock, Dependents, Expected, MemoryStore, Page, Part, Scope, Store, StoreError, WatchStream};
+use lanista_store::{
+    Clock, Dependents, Expected, MemoryStore, Page, Part, Scope, SharedStore, Store, StoreError, WatchStream,
+};
 use parking_lot::Mutex;
 use prometheus::Registry;
 use serde_json::{Value, json};
@@ -33,7 +37,9 @@ pub enum Fault {
 }
 
 pub struct Way {
-    store: MemoryStore,
+    store: SharedStore,
+    /// Ends the watches that are open.
+    watches: Mutex<CancellationToken>,
     pub faults: Mutex<VecDeque<Fault>>,
     /// While set, GameServers cannot be listed or watched.
     pub blind: Mutex<bool>,
@@ -43,6 +49,10 @@ pub struct Way {
 }
 
 impl Way {
+    pub fn end_watches(&self) {
+        std::mem::take(&mut *self.watches.lock()).cancel();
+    }
+
     fn sees(&self, kind: Kind) -> Result<(), StoreError> {
         if kind == Kind::GameServer && *self.blind.lock() { Err(StoreError::Unavailable("cut".into())) } else { Ok(()) }
     }
@@ -69,7 +79,8 @@ impl Store for Way {
                 event
             }
         };
-        Ok(self.store.watch(kind, scope, from).await?.then(held).boxed())
+        let ended = self.watches.lock().clone().cancelled_owned();
+        Ok(self.store.watch(kind, scope, from).await?.then(held).take_until(ended).boxed())
     }
 
     async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
@@ -140,6 +151,8 @@ impl Running {
 
 pub struct Rig {
     pub store: MemoryStore,
+    /// The ledger's etcd, and the servers as the ledger has them.
+    ledger: Option<(MemoryEtcd, SharedStore)>,
     pub replicas: Vec<Running>,
     network: LocalNetwork,
     clock: Clock,
@@ -157,30 +170,63 @@ impl Rig {
     ) -> Self {
         let clock = Clock::starting_at("2026-01-01T00:00:00Z".parse().unwrap());
         let (store, network) = (MemoryStore::new(clock), LocalNetwork::default());
-        let mut rig = Self { store, replicas: Vec::new(), network, clock };
+        let mut rig = Self { store, ledger: None, replicas: Vec::new(), network, clock };
         for server in servers {
             rig.create(server).await;
         }
+        if std::env::var_os("TEST_LEDGER").is_some() {
+            let (etcd, mut settings) = (MemoryEtcd::default(), lanista_ledger::Settings::new("observer", ""));
+            settings.observer = true;
+            let observer = rig.ledger_on(&etcd, settings, &Registry::new());
+            rig.ledger = Some((etcd, observer.store()));
+            tokio::spawn(observer.run(|| false, CancellationToken::new()));
+        }
         (0..replicas).for_each(|_| rig.add_replica(tune));
         rig.settle().await;
+        rig.catch_up().await;
         rig
+    }
+
+    fn ledger_on(&self, etcd: &MemoryEtcd, settings: lanista_ledger::Settings, registry: &Registry) -> Ledger {
+        Ledger::new(settings, Arc::new(etcd.clone()), Arc::new(self.store.clone()), registry).unwrap()
+    }
+
+    /// Gives a ledger the time to enrol every server, and to project every record.
+    async fn catch_up(&self) {
+        if self.ledger.is_some() {
+            sleep(Duration::from_millis(600)).await;
+        }
+    }
+
+    fn truth(&self) -> &dyn Store {
+        self.ledger.as_ref().map_or(&self.store, |(_, truth)| &**truth)
     }
 
     pub fn add_replica(&mut self, tune: fn(&mut Settings)) {
         let mut settings = Settings::new(format!("replica-{}", self.replicas.len()));
         (settings.clock, settings.seed) = (self.clock, self.replicas.len() as u64);
         tune(&mut settings);
+        let (own, registry) = (lanista_ledger::Settings::new(&settings.identity, "unused:1"), Registry::new());
+        let ledger = self.ledger.as_ref().map(|(etcd, _)| self.ledger_on(etcd, own, &registry));
         let way = Arc::new(Way {
-            store: self.store.clone(),
+            store: ledger.as_ref().map_or_else(|| Arc::new(self.store.clone()) as SharedStore, Ledger::store),
+            watches: Mutex::default(),
             faults: Mutex::default(),
             blind: Mutex::default(),
             lagging: watch::Sender::new(false),
             writes: Mutex::default(),
         });
-        let (address, registry, stop) = (settings.peer_address.clone(), Registry::new(), CancellationToken::new());
+        let (address, stop) = (settings.peer_address.clone(), CancellationToken::new());
         let (replica, engine) = Replica::new(settings, way.clone(), Arc::new(self.network.clone()), &registry).unwrap();
         self.network.listen(address, &replica);
-        self.replicas.push(Running { replica, way, task: tokio::spawn(engine.run(stop.clone())), stop, registry });
+        let (serving, stopped) = (replica.clone(), CancellationToken::new());
+        ledger
+            .into_iter()
+            .zip([serving])
+            .for_each(|(ledger, it)| drop(tokio::spawn(ledger.run(move || it.is_ready(), stopped.clone()))));
+        let ending = stopped.drop_guard();
+        let task = tokio::spawn(engine.run(stop.clone()).map(|()| drop(ending)));
+        self.replicas.push(Running { replica, way, task, stop, registry });
     }
 
     /// Waits until the running replicas agree on who serves.
@@ -220,9 +266,12 @@ impl Rig {
     pub async fn add(&self, server: Value) {
         self.create(server).await;
         sleep(Duration::from_millis(1)).await;
+        self.catch_up().await;
     }
 
+    /// As Kubernetes holds it.
     pub async fn get(&self, name: &str) -> Value {
+        self.catch_up().await;
         serde_json::from_slice(&self.store.get(Kind::GameServer, &Key::new(NAMESPACE, name)).await.unwrap()).unwrap()
     }
 
@@ -239,7 +288,7 @@ impl Rig {
     }
 
     pub async fn in_state(&self, state: &str) -> BTreeSet<String> {
-        let page = self.store.list(Kind::GameServer, &Scope::default(), 100_000, None).await.unwrap();
+        let page = self.truth().list(Kind::GameServer, &Scope::default(), 100_000, None).await.unwrap();
         let servers = page.objects.iter().map(|object| serde_json::from_slice::<Value>(object).unwrap());
         let servers = servers.filter(|server| server["status"]["state"] == state);
         servers.map(|server| server["metadata"]["name"].as_str().unwrap().into()).collect()

@@ -17,7 +17,7 @@ const CLIENTS: usize = 40;
 /// Untimed requests that open a new replica's connections. The bare client's are open already.
 const WARM_UP: usize = 2 * CLIENTS;
 /// The servers that the bare client writes, again and again.
-const BARE_FLEET: &str = "bare";
+pub const BARE_FLEET: &str = "bare";
 
 #[derive(Clone, Copy)]
 enum Side {
@@ -106,7 +106,7 @@ async fn bare_servers(store: &SharedStore, count: usize) -> Vec<Value> {
 }
 
 /// The API server feeds three watches meanwhile, as it does for three replicas. Their events are thrown away.
-async fn bare(store: &SharedStore, count: usize) -> Duration {
+pub async fn bare(store: &SharedStore, count: usize) -> Duration {
     let (servers, mut watches) = (bare_servers(store, count).await, JoinSet::new());
     let version = store.list(Kind::GameServer, &Scope::default(), 1, None).await.unwrap().version;
     for _ in 0..3 {

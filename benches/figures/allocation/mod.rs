@@ -1,8 +1,10 @@
-//! The allocator: on a real API server, on the in-memory store, its index alone, and its memory.
+//! The allocator: on a real API server, with a ledger, on the in-memory store, its index alone, and its memory.
 
 pub mod cluster;
 pub mod engine;
 pub mod index;
+#[cfg(feature = "etcd")]
+pub mod ledger;
 pub mod memory;
 
 use lanista_api::proto::AllocationRequest;

@@ -3,6 +3,7 @@
 
 mod access;
 mod credentials;
+mod etcd;
 mod ports;
 mod process;
 mod programs;
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use self::credentials::Authority;
+pub use self::etcd::Etcd;
 pub use self::ports::free_ports;
 pub use self::process::{Process, Scratch, Signal};
 pub use self::proxy::Proxy;
@@ -73,9 +75,9 @@ errors_from!(lanista_store::ConnectError, lanista_store::StoreError, lanista_ser
 pub struct Cluster {
     controller_manager: Option<Process>,
     api_server: Mutex<Option<Process>>,
-    etcd: Mutex<Option<Process>>,
+    etcd: Etcd,
     options: Options,
-    /// The API server's. etcd has the next two ports.
+    /// The API server's.
     address: SocketAddr,
     authority: Authority,
     token: String,
@@ -86,13 +88,13 @@ pub struct Cluster {
 impl Cluster {
     pub async fn start(options: Options) -> Result<Self, Error> {
         let folder = Scratch::new()?;
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_ports(3)?));
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_ports(1)?));
         let (authority, token) = credentials::generate(&folder)?;
         folder.write("admin.kubeconfig", credentials::kubeconfig(&folder, address, json!({ "token": token })))?;
-        let (controller_manager, api_server, etcd, names) = Default::default();
+        let (controller_manager, api_server, names) = Default::default();
+        let etcd = Etcd::start(options.durable, Vec::new()).await?;
         let mut cluster =
             Self { controller_manager, api_server, etcd, options, address, authority, token, names, folder };
-        cluster.start_etcd().await?;
         cluster.start_api_server().await?;
         if !cluster.options.without_crds {
             try_join_all(crd::definitions(&crd::Options::default()).iter().map(|crd| cluster.apply(crd))).await?;
@@ -111,7 +113,7 @@ impl Cluster {
     }
 
     pub fn etcd_url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.address.port() + 1)
+        self.etcd.url()
     }
 
     /// The administrator's bearer token.
@@ -142,15 +144,12 @@ impl Cluster {
 
     /// Kills etcd. It keeps its data.
     pub fn stop_etcd(&self) {
-        self.etcd.lock().take();
+        self.etcd.kill();
     }
 
     /// Starts etcd, after killing the one that runs, and waits until it listens.
     pub async fn start_etcd(&self) -> Result<(), Error> {
-        self.stop_etcd();
-        *self.etcd.lock() = Some(Process::spawn(&mut self.etcd_command())?);
-        let address = (self.address.ip(), self.address.port() + 1);
-        until_running(&self.etcd, || async move { tokio::net::TcpStream::connect(address).await.is_ok() }).await
+        self.etcd.restart().await
     }
 
     /// With `SIGSTOP` and `SIGCONT`, freezes and thaws the API server.
@@ -159,7 +158,7 @@ impl Cluster {
     }
 
     pub fn signal_etcd(&self, signal: Signal) {
-        self.etcd.lock().iter().for_each(|process| process.signal(signal));
+        self.etcd.signal(signal);
     }
 
     async fn wait_for_crds(&self) -> Result<(), Error> {

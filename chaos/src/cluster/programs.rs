@@ -11,28 +11,6 @@ impl Cluster {
         command
     }
 
-    pub(super) fn etcd_command(&self) -> Command {
-        let [clients, peers] = [1, 2].map(|offset| format!("http://127.0.0.1:{}", self.address.port() + offset));
-        let mut command = self.program(
-            "etcd",
-            &[
-                "--name=local",
-                "--data-dir=etcd",
-                &format!("--listen-client-urls={clients}"),
-                &format!("--advertise-client-urls={clients}"),
-                &format!("--listen-peer-urls={peers}"),
-                &format!("--initial-advertise-peer-urls={peers}"),
-                &format!("--initial-cluster=local={peers}"),
-                "--quota-backend-bytes=8589934592",
-                // Its one member waits out an election before it serves.
-                "--heartbeat-interval=50",
-                "--election-timeout=250",
-            ],
-        );
-        command.args((!self.options.durable).then_some("--unsafe-no-fsync"));
-        command
-    }
-
     pub(super) fn api_server_command(&self) -> Command {
         let mut command = self.program(
             "kube-apiserver",

@@ -27,6 +27,8 @@ pub(crate) struct History {
     /// The version up to which `servers` is complete.
     pub version: Version,
     pub excuses: BTreeMap<Arc<str>, Vec<Excuse>>,
+    /// Excuses that name the last allocation which they cover, until [`Log::take`] finds its version.
+    pub unresolved: Vec<(Arc<str>, Duration, u64)>,
     pub terms: Vec<Term>,
     pub faults: Vec<Fault>,
     /// Writes up to this version may have been seen in order by no replica that still runs.
@@ -124,7 +126,12 @@ impl Log {
     }
 
     pub fn take(&self) -> History {
-        std::mem::take(&mut self.lock())
+        let mut history = std::mem::take(&mut *self.lock());
+        for (uid, at, id) in std::mem::take(&mut history.unresolved) {
+            let stored = history.servers.get(&uid).into_iter().flatten().find(|revision| revision.records(id));
+            history.excuses.entry(uid).or_default().extend(stored.map(|stored| Excuse { at, up_to: stored.version }));
+        }
+        history
     }
 
     pub fn fault(&self, what: String, lasts: Duration) {
@@ -133,6 +140,11 @@ impl Log {
 
     pub fn excuse(&self, uid: &str, up_to: Version) {
         self.lock().excuses.entry(uid.into()).or_default().push(Excuse { at: self.now(), up_to });
+    }
+
+    /// Excuses the allocations up to the one with this id. A game's versions need not be those of the history.
+    pub fn excuse_through(&self, uid: &str, id: u64) {
+        self.lock().unresolved.push((uid.into(), self.now(), id));
     }
 
     pub fn found(&self, promise: Promise, detail: String) {

@@ -28,6 +28,8 @@ pub enum Fault {
     KillGames,
     RollOut,
     Scale,
+    RestartLedger,
+    KillAllAllocators,
 }
 
 impl Fault {
@@ -46,6 +48,9 @@ impl Fault {
         Self::Scale,
     ];
 
+    /// The further faults of a run with a ledger.
+    pub const LEDGER: [Self; 2] = [Self::RestartLedger, Self::KillAllAllocators];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::KillAllocator => "kill-allocator",
@@ -60,6 +65,8 @@ impl Fault {
             Self::KillGames => "kill-games",
             Self::RollOut => "roll-out",
             Self::Scale => "scale",
+            Self::RestartLedger => "restart-ledger",
+            Self::KillAllAllocators => "kill-all-allocators",
         }
     }
 
@@ -130,6 +137,27 @@ impl Fault {
                 stack.cluster.stop_etcd();
                 sleep(lasts / 4).await;
                 stack.cluster.start_etcd().await.map(|()| number)?
+            }
+            Self::RestartLedger => {
+                let etcd = stack.ledger.as_ref().ok_or_else(|| Error::new("restart-ledger needs a ledger"))?;
+                let number = trial.fault("SIGKILL the ledger's etcd".into());
+                etcd.kill();
+                sleep(lasts / 4).await;
+                etcd.restart().await.map(|()| number)?
+            }
+            Self::KillAllAllocators => {
+                let number =
+                    trial.fault("SIGSTOP the API server, so that a backlog grows; SIGKILL every allocator".into());
+                stack.cluster.signal_api_server(Signal::SIGSTOP);
+                sleep(Duration::from_secs(3)).await;
+                stack
+                    .of(Role::Allocator)
+                    .iter()
+                    .filter_map(|replica| replica.take())
+                    .for_each(|process| process.kill());
+                stack.cluster.signal_api_server(Signal::SIGCONT);
+                sleep(lasts / 4).await;
+                stack.of(Role::Allocator).iter().try_for_each(|replica| replica.start()).map(|()| number)?
             }
             Self::KillGames => {
                 let running =

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use lanista_api::Kind;
 use lanista_api::resources::State;
+use lanista_api::{Key, Kind};
 use lanista_sidecar::{Link, Settings};
 use lanista_store::{SharedStore, StoreError};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -26,6 +26,7 @@ pub(super) struct Games {
     pub calm: CancellationToken,
     /// Of every 100 matches, how many last long enough to meet a fault or a rollout.
     pub long_matches: AtomicUsize,
+    pub has_ledger: bool,
     log: Log,
     store: SharedStore,
     sidecars: Option<SharedStore>,
@@ -37,7 +38,7 @@ pub(super) struct Games {
 impl Games {
     pub fn new(log: Log, store: SharedStore, sidecars: Option<SharedStore>, workload: Workload, seed: u64) -> Self {
         let (calm, long_matches, updates) = (CancellationToken::new(), AtomicUsize::new(10), AtomicUsize::new(0));
-        Self { calm, long_matches, log, store, sidecars, workload, seed, updates }
+        Self { calm, long_matches, has_ledger: false, log, store, sidecars, workload, seed, updates }
     }
 
     pub fn counter_writes(&self) -> Option<usize> {
@@ -81,8 +82,31 @@ impl Games {
         }
     }
 
+    /// Asks for Ready straight in Kubernetes.
+    async fn as_agones(&self, key: &Key, patch: Value) {
+        loop {
+            match self.store.get(Kind::GameServer, key).await.map(|object| Revision::decode(&object)) {
+                Ok(Ok(now)) if now.is(State::Scheduled) => {
+                    _ = self
+                        .store
+                        .patch(Kind::GameServer, key, lanista_store::Part::Main, now.version, patch.clone())
+                        .await;
+                }
+                Ok(_) | Err(StoreError::NotFound) => return,
+                Err(_) => {}
+            }
+            sleep(Duration::from_millis(200)).await;
+        }
+    }
+
     async fn play(self: Arc<Self>, server: Revision, mut random: fastrand::Rng) {
         let (Some(store), mut settings) = (self.sidecars.clone(), Settings::default()) else { return };
+        if self.has_ledger && random.u8(..4) == 0 {
+            let annotations = json!({ lanista_api::keys::SDK_VERSION: "1.60.0" });
+            let patch =
+                json!({ "metadata": { "annotations": annotations }, "status": { "state": State::RequestReady } });
+            return self.as_agones(&self.workload.key(&server.name), patch).await;
+        }
         settings.seed = random.u64(..);
         let (sdk, link) = Link::connect(store, self.workload.key(&server.name), settings).await;
         sdk.ready();

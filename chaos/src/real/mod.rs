@@ -58,19 +58,32 @@ pub struct Local {
     pub pause: Duration,
     /// Runs the sidecar's logic for every server, each with its own watch, and has the games write to a counter.
     pub sidecars: bool,
+    /// Allocators commit to a ledger on an etcd of its own. Sidecars run too, one in four as Agones's would.
+    pub ledger: bool,
 }
 
 impl Local {
     pub fn new(program: PathBuf, settings: Settings) -> Self {
-        Self { settings, program, faults: 12, kinds: Fault::ALL.into(), pause: Duration::from_secs(2), sidecars: false }
+        Self {
+            settings,
+            program,
+            faults: 12,
+            kinds: Fault::ALL.into(),
+            pause: Duration::from_secs(2),
+            sidecars: false,
+            ledger: false,
+        }
     }
 
     pub async fn run(&self) -> Result<Report, Error> {
         let Settings { servers, stop, progress, .. } = &self.settings;
         progress("starting etcd, the API server, 3 allocators and 2 controllers");
         let proxied = self.kinds.iter().any(|kind| kind.needs_proxies());
-        let stack = stop.run_until_cancelled(Stack::start(&self.program, proxied)).await.ok_or_else(interrupted)??;
-        let mut trial = stack.trial(&self.settings, self.sidecars).await?;
+        let stack = stop
+            .run_until_cancelled(Stack::start(&self.program, proxied, self.ledger))
+            .await
+            .ok_or_else(interrupted)??;
+        let mut trial = stack.trial(&self.settings, self.sidecars || self.ledger).await?;
         trial.fill(&[(Pool::Matches, servers - servers / 4), (Pool::Rooms, servers / 4)]).await?;
 
         let faults = async {
@@ -92,7 +105,8 @@ impl Local {
         let mut report = trial.finish("Faults on real processes", outcome).await;
         report.describe(format!(
             "3 allocators and 2 controllers on a local API server and etcd, with {servers} servers on simulated \
-             nodes. Seed {}.",
+             nodes{}. Seed {}.",
+            if self.ledger { ", and a ledger" } else { "" },
             self.settings.seed
         ));
         for (role, name) in [(Role::Allocator, "Allocator's cold start"), (Role::Controller, "Controller's cold start")]

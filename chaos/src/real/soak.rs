@@ -39,20 +39,24 @@ pub struct Soak {
     pub rounds: usize,
     /// For each client in each round.
     pub requests: usize,
+    /// How many requests share a server before its match ends.
+    pub players: u16,
 }
 
 impl Soak {
     pub fn new(program: PathBuf, settings: Settings) -> Self {
-        Self { settings, program, rounds: 30, requests: 100 }
+        Self { settings, program, rounds: 30, requests: 100, players: 1 }
     }
 
     pub async fn run(&self) -> Result<Report, Error> {
         let Settings { servers, clients, stop, progress, .. } = &self.settings;
         progress("starting etcd, the API server, 3 allocators and 2 controllers");
-        let stack = stop.run_until_cancelled(Stack::start(&self.program, false)).await.ok_or_else(interrupted)??;
+        let stack =
+            stop.run_until_cancelled(Stack::start(&self.program, false, false)).await.ok_or_else(interrupted)??;
         let mut trial = stack.trial(&self.settings, false).await?;
         trial.games.long_matches.store(0, Relaxed);
-        trial.fill(&[(Pool::Matches, *servers)]).await?;
+        trial.workload.seats = self.players.into();
+        trial.fill(&[(self.pool(), *servers)]).await?;
         let mut rounds: Vec<(Duration, Vec<Sample>)> = Vec::new();
         let outcome = async {
             while rounds.len() < self.rounds && !stop.is_cancelled() {
@@ -71,19 +75,24 @@ impl Soak {
         let mut report = trial.finish("Soak", outcome).await;
         report.describe(format!(
             "{} rounds of {clients} clients with {} requests each, on a local API server and etcd, with {servers} \
-             servers on simulated nodes.",
+             servers on simulated nodes, each replaced after {} of them.",
             rounds.len(),
-            self.requests
+            self.requests,
+            self.players
         ));
         let names: Vec<_> = stack.replicas.iter().map(|replica| replica.name.as_str()).collect();
         judge(&mut report, &names, &rounds);
         Ok(report)
     }
 
+    fn pool(&self) -> Pool {
+        if self.players > 1 { Pool::Rooms } else { Pool::Matches }
+    }
+
     async fn client(&self, trial: &Trial, client: usize) {
         let mut random = fastrand::Rng::with_seed(self.settings.seed.wrapping_add(client as u64));
         for _ in (0..self.requests).take_while(|_| !self.settings.stop.is_cancelled()) {
-            let wish = Wish { wait: Some(Duration::from_secs(25)), ..trial.wish(Pool::Matches, random.bool()) };
+            let wish = Wish { wait: Some(Duration::from_secs(25)), ..trial.wish(self.pool(), random.bool()) };
             trial.pursue(wish, &mut random).await;
         }
     }

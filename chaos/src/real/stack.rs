@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
+use lanista_ledger::Ledger;
 use lanista_serve::HttpClient;
 use lanista_store::{KubeSettings, KubeStore, SharedStore};
 use parking_lot::Mutex;
@@ -18,13 +19,15 @@ use tokio_util::sync::CancellationToken;
 use super::Settings;
 use super::trial::{Endpoint, PATIENCE, Trial};
 use crate::check::Promise;
-use crate::cluster::{Cluster, Error, Options, Process, Proxy, free_ports};
+use crate::cluster::{Cluster, Error, Etcd, Options, Process, Proxy, free_ports};
 use crate::load::{Client, Protocol};
 use crate::node::{self, Game, Nodes};
 use crate::workload::Workload;
 
 /// Replicas listen on 127.0.0.1 and tell their peers this address, where a proxy listens on the same port.
 const PROXIED_PEERS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+/// So small that the run's load fills it whenever the API server stalls.
+const BACKLOG: &str = "--ledger-backlog=16";
 const PROBE_PERIOD: Duration = Duration::from_millis(200);
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 
@@ -39,7 +42,7 @@ pub(super) struct Replica {
     pub role: Role,
     pub to_store: Option<Proxy>,
     pub from_peers: Option<Proxy>,
-    /// Its metrics. The next two are for requests and peers.
+    /// Its metrics. The next three are for requests, peers and sidecars.
     port: u16,
     command: Mutex<Command>,
     process: Mutex<Option<Arc<Process>>>,
@@ -49,7 +52,7 @@ pub(super) struct Replica {
 
 impl Replica {
     async fn new(cluster: &Cluster, program: &Path, (role, number): (Role, u32), proxied: bool) -> Result<Self, Error> {
-        let (kind, port) = (if role == Role::Allocator { "allocator" } else { "controller" }, free_ports(3)?);
+        let (kind, port) = (if role == Role::Allocator { "allocator" } else { "controller" }, free_ports(4)?);
         let (name, mut command) = (format!("{kind}-{number}"), Command::new(program));
         let (mut kubeconfig, mut to_store, mut from_peers): (PathBuf, _, _) = (cluster.kubeconfig(), None, None);
         // Every flag has a variable, and the caller's must not reach the replicas.
@@ -140,14 +143,25 @@ impl Replica {
 pub(super) struct Stack {
     pub replicas: Vec<Arc<Replica>>,
     pub cluster: Cluster,
+    pub ledger: Option<Etcd>,
 }
 
 impl Stack {
-    pub async fn start(program: &Path, proxied: bool) -> Result<Self, Error> {
-        let mut stack = Self { replicas: Vec::new(), cluster: Cluster::start(Options::default()).await? };
+    pub async fn start(program: &Path, proxied: bool, ledger: bool) -> Result<Self, Error> {
+        if ledger && !cfg!(feature = "etcd") {
+            return Err(Error::new(
+                "this build has no ledger: install lanista with --features etcd, which needs protoc",
+            ));
+        }
+        let ledger = if ledger { Some(Etcd::start(false, Vec::new()).await?) } else { None };
+        let mut stack = Self { replicas: Vec::new(), cluster: Cluster::start(Options::default()).await?, ledger };
         let of = |role, count| (0..count).map(move |number| (role, number));
         for replica in of(Role::Allocator, 3).chain(of(Role::Controller, 2)) {
             stack.replicas.push(Arc::new(Replica::new(&stack.cluster, program, replica, proxied).await?));
+        }
+        for (replica, etcd) in stack.of(Role::Allocator).into_iter().zip(stack.ledger.iter().cycle()) {
+            let (url, port) = (etcd.url(), replica.port + 3);
+            replica.command.lock().args([format!("--ledger={url}"), format!("--ledger-port={port}"), BACKLOG.into()]);
         }
         stack.replicas.iter().try_for_each(|replica| replica.start())?;
         for replica in &stack.replicas {
@@ -162,6 +176,20 @@ impl Stack {
 
     async fn store(&self) -> Result<SharedStore, Error> {
         Ok(Arc::new(KubeStore::connect(Some(&self.cluster.kubeconfig()), KubeSettings::default()).await?))
+    }
+
+    /// Follows the ledger, if there is one, and takes no part in it.
+    fn observer(&self, kubernetes: SharedStore) -> Result<Option<Ledger>, Error> {
+        #[cfg(feature = "etcd")]
+        if let Some(etcd) = &self.ledger {
+            let mut settings = lanista_ledger::Settings::new("observer", "");
+            settings.observer = true;
+            let etcd = Arc::new(lanista_ledger::Cluster::new(vec![etcd.url()]));
+            let ledger = Ledger::new(settings, etcd, kubernetes, &prometheus::Registry::new());
+            return ledger.map(Some).map_err(|error| Error::new(error.to_string()));
+        }
+        drop(kubernetes);
+        Ok(None)
     }
 
     /// Starts the simulated nodes and the readiness probes too.
@@ -179,7 +207,10 @@ impl Stack {
         let nodes = Nodes::register(self.store().await?, nodes).await?;
         nodes.set_game("game", if sidecars { Game::Hangs } else { Game::Plays });
         let stores = (self.store().await?, if sidecars { Some(self.store().await?) } else { None });
-        let mut trial = Trial::start(settings, stores, Workload::simulated(), "default", endpoints);
+        let ledger = self.observer(stores.0.clone())?;
+        let truth = ledger.as_ref().map(Ledger::store);
+        let mut trial = Trial::start(settings, stores, truth, Workload::simulated(), "default", endpoints);
+        ledger.into_iter().for_each(|ledger| drop(trial.tasks.spawn(ledger.run(|| false, CancellationToken::new()))));
         trial.tasks.spawn(nodes.run(CancellationToken::new()));
         probes.into_iter().for_each(|probe| drop(trial.tasks.spawn(probe)));
         Ok(trial)

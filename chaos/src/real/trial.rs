@@ -9,7 +9,7 @@ use lanista_api::proto::AllocationRequest;
 use lanista_api::proto::error_detail::Reason;
 use lanista_api::resources::State;
 use lanista_api::{Version, keys};
-use lanista_store::SharedStore;
+use lanista_store::{Scope, SharedStore};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -54,18 +54,21 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    /// `sidecars` is the store that they use, if any are to run.
+    /// `sidecars` is the store that they use, if any are to run. With a ledger, `truth` shows the servers as it has them.
     pub fn start(
         settings: &Settings,
         (store, sidecars): (SharedStore, Option<SharedStore>),
+        truth: Option<SharedStore>,
         workload: Workload,
         lease_namespace: &str,
         endpoints: Vec<Endpoint>,
     ) -> Self {
         let (log, mut tasks, (notices, noticed)) = (Log::start(), JoinSet::new(), mpsc::unbounded_channel());
-        let games = Arc::new(Games::new(log.clone(), store.clone(), sidecars, workload.clone(), settings.seed));
-        tasks
-            .spawn(log.clone().record(store.clone(), workload.scope(), move |server| _ = notices.send(server.clone())));
+        let mut games = Games::new(log.clone(), store.clone(), sidecars, workload.clone(), settings.seed);
+        games.has_ledger = truth.is_some();
+        let games = Arc::new(games);
+        let (truth, scope) = truth.map_or_else(|| (store.clone(), workload.scope()), |truth| (truth, Scope::default()));
+        tasks.spawn(log.clone().record(truth, scope, move |server| _ = notices.send(server.clone())));
         tasks.spawn(games.clone().run(noticed));
         let renewals = Arc::default();
         tasks.spawn(Renewals::follow(Arc::clone(&renewals), log.clone(), store.clone(), lease_namespace.into()));
@@ -173,7 +176,11 @@ impl Trial {
     pub async fn settle(&self) -> Result<(), Error> {
         let (started, mut since, mut seen, mut was_settled) = (Instant::now(), Instant::now(), Version(0), false);
         loop {
-            let (state, version) = (self.workload.settled(&self.store, &self.log).await, self.log.lock().version);
+            let mut state = self.workload.settled(&self.store, &self.log).await;
+            if state.is_ok() && self.games.has_ledger {
+                state = self.workload.projected(&self.store, &self.log).await;
+            }
+            let version = self.log.lock().version;
             let unchanged = std::mem::replace(&mut seen, version) == version;
             since = if unchanged { since } else { Instant::now() };
             match state {

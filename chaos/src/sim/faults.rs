@@ -32,6 +32,8 @@ enum Fault {
     LoseNode,
     Scale,
     RollOut,
+    /// Only with a ledger: all at once, with whatever backlog there is.
+    KillAllocators,
 }
 
 const FAULTS: [Fault; 22] = [
@@ -63,6 +65,9 @@ const FAULTS: [Fault; 22] = [
 pub(super) async fn run(world: Arc<World>, nodes: Nodes) {
     let mut faults = vec![Fault::Scale, Fault::RollOut];
     faults.extend(FAULTS.into_iter().filter(|_| world.chance(0.5)));
+    if world.scenario.ledger && world.chance(0.5) {
+        faults.push(Fault::KillAllocators);
+    }
     let (tasks, longest_pause_ms) = (TaskTracker::new(), world.between(500, 2500));
     let pause = || sleep(Duration::from_millis(world.between(1, longest_pause_ms)));
     while world.calm.run_until_cancelled(pause()).await.is_some() {
@@ -90,6 +95,11 @@ fn victim(world: &World, role: Role) -> Option<Arc<Process>> {
 
 /// Changes the weather of some process, of the sidecars or of all, and says whose.
 fn change_weather(world: &World, change: impl FnOnce(&mut Weather)) -> Option<Arc<str>> {
+    if world.scenario.ledger && world.chance(0.4) {
+        let process = victim(world, Role::Allocator).filter(|_| world.chance(0.6));
+        change(&mut process.as_ref().map_or(&world.etcd_weather, |process| &process.etcd_weather).lock());
+        return Some(format!("{} (etcd)", process.as_ref().map_or("everyone", |process| &process.name)).into());
+    }
     let process = match world.between(0, 9) {
         0..4 => victim(world, Role::Allocator)?,
         4..7 => victim(world, Role::Controller)?,
@@ -125,6 +135,15 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
             note(format!("kill {}{}", process.name, if silently { " and its node" } else { "" }));
             sleep(world.some_time(50, 4000)).await;
             world.start(role, (!silently && world.chance(0.5)).then_some(&process.name));
+        }
+        Fault::KillAllocators => {
+            world.weather.lock().set(Trouble::Throttled, lasts);
+            last("throttle everyone, then kill every allocator".into()).await;
+            let mut killed = world.allocators();
+            killed.iter().for_each(|allocator| allocator.process.kill());
+            killed.retain(|allocator| !allocator.process.stop.is_cancelled());
+            sleep(world.some_time(50, 4000)).await;
+            killed.iter().for_each(|_| world.start(Role::Allocator, None));
         }
         Fault::Replace(role) => {
             let process = victim(world, role)?;

@@ -4,25 +4,26 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::StreamExt;
 use lanista_api::resources::State;
 use lanista_api::{Kind, Version, keys};
 use lanista_sidecar::{Link, Sdk, Settings};
+use lanista_store::{Change, Scope, follow};
 use tokio::time::sleep;
 
+use super::ledger::Doors;
 use super::process::Process;
 use super::wire::Role;
 use super::world::World;
 use crate::history::{Excuse, Revision};
-use crate::workload::{self, PLAYERS, Pool};
+use crate::workload::{self, Named, PLAYERS, Pool};
 
 /// Does what the node and the operator do about a server's new state.
 pub(super) fn notice(world: &Arc<World>, server: &Revision) {
     let mut games = world.games.lock();
     if server.is(State::Scheduled) && !games.contains_key(&server.uid) {
-        let process = Process::new(&server.name, world.sidecar_weather.clone(), &world.log);
-        process.run(run(world.clone(), process.clone(), server.clone()));
-        games.insert(server.uid.clone(), process);
+        games.insert(server.uid.clone(), start(world, server));
     }
     if let Some(game) = games.get(&server.uid).filter(|_| server.is_terminating || server.is_gone) {
         game.kill();
@@ -35,6 +36,29 @@ pub(super) fn notice(world: &Arc<World>, server: &Revision) {
     }
 }
 
+/// A late create can give a server whose Pod was lost a second one, in which its game starts afresh.
+pub(super) async fn follow_pods(world: Arc<World>) {
+    let decode = |pod: &Bytes| serde_json::from_slice::<Named>(pod);
+    let (mut changes, mut pods) = (follow(world.store.clone(), Kind::Pod, Scope::default(), decode), BTreeMap::new());
+    while let Some(change) = changes.next().await {
+        let Change::Put(Named { metadata }) = change else { continue };
+        let Some(owner) = metadata.owner_references.first().map(|owner| owner.uid.clone()) else { continue };
+        if pods.insert(owner.clone(), metadata.uid.clone()).is_some_and(|earlier| earlier != metadata.uid) {
+            let server = world.log.lock().latest(&metadata.name).filter(|server| *server.uid == owner).cloned();
+            let mut games = world.games.lock();
+            if let Some((server, game)) = server.filter(|server| !server.is_terminating).zip(games.get_mut(&*owner)) {
+                std::mem::replace(game, start(&world, &server)).kill();
+            }
+        }
+    }
+}
+
+fn start(world: &Arc<World>, server: &Revision) -> Arc<Process> {
+    let process = Process::new(&server.name, world.sidecar_weather.clone(), &world.log);
+    process.run(run(world.clone(), process.clone(), server.clone()));
+    process
+}
+
 pub(super) async fn create_alone(world: &World, name: &str) {
     _ = world.workload.create(&world.store, Kind::GameServer, world.workload.server(name)).await;
 }
@@ -42,8 +66,9 @@ pub(super) async fn create_alone(world: &World, name: &str) {
 async fn run(world: Arc<World>, process: Arc<Process>, server: Revision) {
     let mut settings = Settings::default();
     (settings.clock, settings.seed) = (world.skewed_clock(), world.between(0, u64::MAX));
-    let store = world.wire(&process, Role::Sidecar);
-    let (sdk, link) = Link::connect(store, world.workload.key(&server.name), settings).await;
+    let role = if world.scenario.ledger && world.chance(0.2) { Role::PlainSidecar } else { Role::Sidecar };
+    let (store, key) = (world.wire(&process, role), world.workload.key(&server.name));
+    let (sdk, link) = Link::connect_through(store, key, settings, Arc::new(Doors(world.clone()))).await;
     let game = Game { world: &world, sdk, uid: &server.uid };
     sleep(world.some_time(1, 500)).await;
     game.sdk.ready();
@@ -108,6 +133,12 @@ impl Game<'_> {
         }
     }
 
+    /// The matches that the game has heard of are over.
+    fn end_matches(&self, sight: &Sight) {
+        let last = sight.annotations.get(keys::ALLOCATION_ID).and_then(|id| u64::from_str_radix(id, 16).ok());
+        last.into_iter().for_each(|id| self.world.log.excuse_through(self.uid, id));
+    }
+
     fn shut_down(&self) {
         self.world.log.excuse(self.uid, Excuse::ALL);
         self.sdk.shutdown();
@@ -123,7 +154,7 @@ impl Game<'_> {
             if self.world.chance(0.35) {
                 return self.shut_down();
             }
-            self.world.log.excuse(self.uid, sight.version);
+            self.end_matches(&sight);
             self.sdk.ready();
         }
     }
@@ -135,7 +166,7 @@ impl Game<'_> {
             sleep(self.world.some_time(200, 3000)).await;
             let sight = Sight::from(self.sdk.game_server());
             if sight.is_allocated && sight.players == 0 {
-                self.world.log.excuse(self.uid, sight.version);
+                self.end_matches(&sight);
                 _ = self.sdk.conditional_ready(&sight.version.to_string()).await;
                 sleep(Duration::from_millis(50)).await;
             } else if self.world.chance(0.04) {

@@ -4,6 +4,7 @@
 mod clients;
 mod faults;
 mod games;
+mod ledger;
 mod network;
 mod process;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanista_allocator::Allocator as _;
+use lanista_store::Scope;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -43,6 +45,8 @@ pub struct Scenario {
     pub servers: usize,
     /// How long load and faults last, in simulated time.
     pub length: Duration,
+    /// Allocators commit to a ledger, on a simulated etcd.
+    pub ledger: bool,
     /// Gives some allocators limits so small that they are reached.
     tight_limits: bool,
     #[cfg(test)]
@@ -57,6 +61,7 @@ impl Scenario {
             controllers: 2,
             servers: 8,
             length: Duration::from_secs(15),
+            ledger: false,
             tight_limits: true,
             #[cfg(test)]
             without: None,
@@ -73,8 +78,11 @@ impl Scenario {
         })?;
         let mut report = Report::new(format!("Simulation, seed {}", self.seed), history);
         report.describe(format!(
-            "{} allocators, {} controllers and about {} servers, on simulated time, network and store.",
-            self.allocators, self.controllers, self.servers
+            "{} allocators, {} controllers and about {} servers, on simulated time, network and store{}.",
+            self.allocators,
+            self.controllers,
+            self.servers,
+            if self.ledger { ", with a ledger" } else { "" }
         ));
         Ok(report)
     }
@@ -98,7 +106,12 @@ async fn play(world: &Arc<World>) -> Result<(), String> {
     nodes.set_game("game", Game::Hangs);
     tokio::spawn(nodes.clone().run(CancellationToken::new()));
     let noticing = world.clone();
-    tokio::spawn(log.clone().record(store.clone(), workload.scope(), move |server| games::notice(&noticing, server)));
+    let (truth, scope) = match scenario.ledger {
+        true => (ledger::observe(world).map_err(|error| error.to_string())?, Scope::default()),
+        false => (store.clone(), workload.scope()),
+    };
+    tokio::spawn(log.clone().record(truth, scope, move |server| games::notice(&noticing, server)));
+    tokio::spawn(games::follow_pods(world.clone()));
     workload.create_fleet(store, Pool::Matches, scenario.servers / 2).await.map_err(failed)?;
     workload.create_fleet(store, Pool::Rooms, scenario.servers / 4).await.map_err(failed)?;
     for number in 0..(scenario.servers / 4).min(4) {
@@ -134,7 +147,10 @@ async fn settle(world: &World) -> Result<(), String> {
         sleep(Duration::from_secs(1)).await;
         let state = match agreement(world) {
             Ok(()) if !world.stragglers.is_empty() => Err("writes are still on their way".into()),
-            Ok(()) => world.workload.settled(&world.store, &world.log).await,
+            Ok(()) => {
+                let (workload, store, log) = (&world.workload, &world.store, &world.log);
+                workload.settled(store, log).await.and(workload.projected(store, log).await)
+            }
             Err(why) => Err(why),
         };
         let version = world.log.lock().version;

@@ -67,6 +67,7 @@ pub(super) struct Process {
     pub name: Arc<str>,
     pub pause: Pause,
     pub weather: Arc<Mutex<Weather>>,
+    pub etcd_weather: Mutex<Weather>,
     /// Its SIGTERM.
     pub stop: CancellationToken,
     /// The version of its latest list of servers.
@@ -77,8 +78,8 @@ pub(super) struct Process {
 
 impl Process {
     pub fn new(name: &str, weather: Arc<Mutex<Weather>>, log: &Log) -> Arc<Self> {
-        let (pause, stop, listed, dead) = Default::default();
-        Arc::new(Self { name: name.into(), pause, weather, stop, listed, dead, log: log.clone() })
+        let (pause, etcd_weather, stop, listed, dead) = Default::default();
+        Arc::new(Self { name: name.into(), pause, weather, etcd_weather, stop, listed, dead, log: log.clone() })
     }
 
     pub fn spawn(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {

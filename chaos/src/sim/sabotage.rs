@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use lanista_api::ledger::CLAIM;
 use lanista_api::{Key, Kind, Version, keys};
 use lanista_store::{Dependents, Expected, Page, Part, Scope, SharedStore, Store, StoreError, WatchEvent, WatchStream};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::wire::{Role, Wire};
 use crate::workload;
@@ -20,6 +21,8 @@ pub(super) enum Safeguard {
     DeletePrecondition,
     LeasePrecondition,
     KeyLookup,
+    /// With a ledger, a set asks the server's owner to remove it.
+    Claim,
 }
 
 pub(super) fn store(wire: &Wire) -> SharedStore {
@@ -83,11 +86,13 @@ impl Store for Careless {
         version: Version,
         patch: Value,
     ) -> Result<Bytes, StoreError> {
+        let is_claim = self.without == Safeguard::Claim && patch["metadata"]["annotations"][CLAIM].is_string();
+        let patch = if is_claim { json!({ "status": { "state": "Shutdown" } }) } else { patch };
         let unconditional = match self.without {
             Safeguard::AllocationPrecondition => kind == Kind::GameServer,
             Safeguard::ScaleDownPrecondition => kind == Kind::GameServer && patch["status"]["state"] == "Shutdown",
             Safeguard::LeasePrecondition => kind == Kind::Lease,
-            Safeguard::DeletePrecondition | Safeguard::KeyLookup => false,
+            Safeguard::DeletePrecondition | Safeguard::KeyLookup | Safeguard::Claim => false,
         };
         let version = match unconditional {
             true => workload::Named::get(&self.store, kind, key).await?.resource_version,

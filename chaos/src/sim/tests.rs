@@ -5,27 +5,39 @@ use super::*;
 
 /// The seeds that every test run tries.
 const SEEDS: Range<u64> = 0..200;
+const LEDGER_SEEDS: Range<u64> = 0..60;
 
-fn hold(seeds: impl Iterator<Item = u64>) {
+fn hold(ledger: bool, seeds: impl IntoIterator<Item = u64>) {
     for seed in seeds {
-        let report = Scenario::new(seed).run().unwrap();
-        assert!(report.passed(), "{report}\nReplay it: lanista chaos simulate --seed {seed} --timeline");
+        let (report, flag) =
+            (Scenario { ledger, ..Scenario::new(seed) }.run().unwrap(), ["", " --ledger"][ledger as usize]);
+        assert!(report.passed(), "{report}\nReplay it: lanista chaos simulate --seed {seed} --timeline{flag}");
     }
 }
 
 #[test]
 fn the_promises_hold_on_even_seeds() {
-    hold(SEEDS.step_by(2));
+    hold(false, SEEDS.step_by(2));
 }
 
 #[test]
 fn the_promises_hold_on_odd_seeds() {
-    hold(SEEDS.skip(1).step_by(2));
+    hold(false, SEEDS.skip(1).step_by(2));
+}
+
+#[test]
+fn the_promises_hold_with_a_ledger() {
+    hold(true, LEDGER_SEEDS);
+}
+
+#[test]
+fn a_server_that_a_late_create_gives_a_second_pod_becomes_ready() {
+    hold(false, [452]);
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    let timeline = |seed| Scenario::new(seed).run().unwrap().timeline();
+    let timeline = |seed| Scenario { ledger: seed >= 4, ..Scenario::new(seed) }.run().unwrap().timeline();
     let first: Vec<_> = (0..6).map(timeline).collect();
     let again: Vec<_> = std::thread::spawn(move || (0..6).map(timeline).collect()).join().unwrap();
     assert!(first == again);
@@ -35,7 +47,10 @@ fn a_seed_replays_exactly() {
 #[track_caller]
 fn fails_without(safeguard: Safeguard, promise: Promise) {
     let breaks = |seed| {
-        let report = Scenario { without: Some(safeguard), ..Scenario::new(seed) }.run().unwrap();
+        let report =
+            Scenario { without: Some(safeguard), ledger: safeguard == Safeguard::Claim, ..Scenario::new(seed) }
+                .run()
+                .unwrap();
         report.violations.iter().any(|violation| violation.promise == promise)
     };
     let seed = SEEDS.into_iter().find(|seed| breaks(*seed)).expect("no seed noticed");
@@ -65,6 +80,11 @@ fn without_the_lease_precondition_two_controllers_lead() {
 #[test]
 fn without_the_key_lookup_a_key_takes_two_servers() {
     fails_without(Safeguard::KeyLookup, Promise::OneServerAKey);
+}
+
+#[test]
+fn without_the_claim_a_server_that_is_allocated_in_the_ledger_is_removed() {
+    fails_without(Safeguard::Claim, Promise::Durable);
 }
 
 #[test]

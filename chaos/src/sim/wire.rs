@@ -6,13 +6,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use lanista_api::{Key, Kind, Version};
 use lanista_store::{Dependents, Expected, Page, Part, Scope, Store, StoreError, WatchStream};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::network::delayed;
-use super::process::{Process, Trouble};
+use super::process::{Process, Trouble, Weather};
 use super::world::World;
 use crate::check::Promise;
 
@@ -21,6 +23,8 @@ pub(super) enum Role {
     Allocator,
     Controller,
     Sidecar,
+    /// A sidecar that knows of no ledger, as Agones's.
+    PlainSidecar,
 }
 
 #[derive(Clone)]
@@ -28,15 +32,35 @@ pub(super) struct Wire {
     pub world: Arc<World>,
     pub process: Arc<Process>,
     pub role: Role,
+    /// It leads to the ledger's etcd, and not to Kubernetes.
+    pub to_etcd: bool,
 }
 
 impl Wire {
+    /// The process's own, and everyone's.
+    fn weathers(&self) -> [&Mutex<Weather>; 2] {
+        let Self { world, process, .. } = self;
+        if self.to_etcd { [&process.etcd_weather, &world.etcd_weather] } else { [&process.weather, &world.weather] }
+    }
+
     fn suffers(&self, trouble: Trouble) -> Option<Instant> {
-        self.process.weather.lock().until(trouble).max(self.world.weather.lock().until(trouble))
+        self.weathers().into_iter().filter_map(|weather| weather.lock().until(trouble)).max()
+    }
+
+    /// Carries a watch's events.
+    pub fn deliver<T: Send + 'static>(&self, events: BoxStream<'static, T>) -> BoxStream<'static, T> {
+        let (timing, holding) = (self.clone(), self.clone());
+        let due = move || match timing.suffers(Trouble::SlowWatch) {
+            Some(_) => Instant::now() + timing.world.some_time(100, 3000),
+            None => Instant::now() + timing.world.latency(),
+        };
+        let events = delayed(events, due, move || holding.suffers(Trouble::Deaf));
+        let [own, shared] = self.weathers().map(|weather| weather.lock().watches.clone().cancelled_owned());
+        events.take_until(own).take_until(shared).boxed()
     }
 
     /// Carries a request to the store and its answer back.
-    async fn exchange<T: Send + 'static>(
+    pub async fn exchange<T: Send + 'static>(
         &self,
         is_write: bool,
         request: impl Future<Output = Result<T, StoreError>> + Send + 'static,
@@ -112,7 +136,7 @@ impl Store for Wire {
         let page_size = if limit == 0 { 0 } else { limit.min(self.world.page_size) };
         let page = self.exchange(false, async move { store.list(kind, &scope, page_size, after.as_deref()).await });
         let page = page.await?;
-        if kind == Kind::GameServer && limit != 1 {
+        if kind == Kind::GameServer && limit != 1 && !self.world.scenario.ledger {
             *self.process.listed.lock() = page.version;
         }
         Ok(page)
@@ -121,18 +145,10 @@ impl Store for Wire {
     async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
         let (store, scope) = (self.store(), scope.clone());
         let events = self.exchange(false, async move { store.watch(kind, &scope, from).await }).await?;
-        let [own, shared] = [&*self.process.weather, &self.world.weather].map(|weather| weather.lock());
-        if from < own.horizon.max(shared.horizon) {
+        if self.weathers().iter().any(|weather| from < weather.lock().horizon) {
             return Err(StoreError::TooOld);
         }
-        let (timing, holding) = (self.clone(), self.clone());
-        let due = move || match timing.suffers(Trouble::SlowWatch) {
-            Some(_) => Instant::now() + timing.world.some_time(100, 3000),
-            None => Instant::now() + timing.world.latency(),
-        };
-        let events = delayed(events, due, move || holding.suffers(Trouble::Deaf));
-        let [own, shared] = [own, shared].map(|weather| weather.watches.clone().cancelled_owned());
-        Ok(events.take_until(own).take_until(shared).boxed())
+        Ok(self.deliver(events))
     }
 
     async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
@@ -146,8 +162,11 @@ impl Store for Wire {
         key: &Key,
         part: Part,
         version: Version,
-        patch: Value,
+        mut patch: Value,
     ) -> Result<Bytes, StoreError> {
+        if self.role == Role::PlainSidecar {
+            patch["metadata"]["annotations"].as_object_mut().map(|all| all.remove(lanista_api::ledger::SDK_KEY));
+        }
         let (store, key) = (self.store(), key.clone());
         self.write(kind, async move { store.patch(kind, &key, part, version, patch).await }).await
     }

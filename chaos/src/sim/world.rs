@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
-use lanista_allocator::Replica;
+use lanista_allocator::{Allocator as _, Replica};
 use lanista_api::Version;
 use lanista_controller::reconcile::{self, Controller, PortRanges};
+use lanista_ledger::Ledger;
+use lanista_ledger::etcd::MemoryEtcd;
 use lanista_shard::election::{self, Election};
 use lanista_store::{Clock, MemoryStore, SharedStore};
 use parking_lot::Mutex;
@@ -16,10 +19,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Scenario;
 use super::network::Peers;
 use super::process::{Process, Weather};
 use super::wire::{Role, Wire};
+use super::{Scenario, ledger};
 use crate::check::Promise;
 use crate::history::Log;
 use crate::workload::Workload;
@@ -37,6 +40,9 @@ pub(super) struct World {
     pub store: SharedStore,
     /// What every process suffers.
     pub weather: Mutex<Weather>,
+    /// Used only with a ledger.
+    pub etcd: MemoryEtcd,
+    pub etcd_weather: Mutex<Weather>,
     pub sidecar_weather: Arc<Mutex<Weather>>,
     /// Writes that have timed out and are still on their way.
     pub stragglers: TaskTracker,
@@ -61,6 +67,7 @@ pub(super) type Path = (Arc<str>, Arc<str>);
 pub(super) struct Allocator {
     pub process: Arc<Process>,
     pub replica: Replica,
+    pub ledger: Option<Ledger>,
     pub registry: Registry,
     born: Version,
 }
@@ -81,6 +88,8 @@ impl World {
             workload: Workload::simulated(),
             store: Arc::new(MemoryStore::new(clock)),
             weather: Mutex::default(),
+            etcd: MemoryEtcd::default(),
+            etcd_weather: Mutex::default(),
             sidecar_weather: Arc::default(),
             stragglers: TaskTracker::new(),
             calm: CancellationToken::new(),
@@ -161,7 +170,7 @@ impl World {
     }
 
     pub fn wire(self: &Arc<Self>, process: &Arc<Process>, role: Role) -> SharedStore {
-        Arc::new(Wire { world: self.clone(), process: process.clone(), role })
+        Arc::new(Wire { world: self.clone(), process: process.clone(), role, to_etcd: false })
     }
 
     /// With no name it is a new Pod, and with one a container that starts again.
@@ -183,10 +192,20 @@ impl World {
         }
         let (network, registry) =
             (Arc::new(Peers { world: self.clone(), from: process.name.clone() }), Registry::new());
-        let (replica, engine) = Replica::new(settings, self.wire(&process, Role::Allocator), network, &registry)?;
-        process.run(engine.run(process.stop.clone()));
+        let (ledger, store) =
+            self.scenario.ledger.then(|| ledger::join(self, &process, &registry)).transpose()?.unzip();
+        let store = store.unwrap_or_else(|| self.wire(&process, Role::Allocator));
+        let (replica, engine) = Replica::new(settings, store, network, &registry)?;
+        if let Some(ledger) = ledger.clone() {
+            let (serving, stopped) = (replica.clone(), CancellationToken::new());
+            let ending = stopped.clone().drop_guard();
+            let engine = engine.in_mode(ledger.mode()).run(process.stop.clone()).map(|()| drop(ending));
+            process.run(futures::future::join(engine, ledger.run(move || serving.is_ready(), stopped)).map(drop));
+        } else {
+            process.run(engine.run(process.stop.clone()));
+        }
         let born = self.log.lock().version;
-        self.allocators.lock().push(Allocator { process, replica, registry, born });
+        self.allocators.lock().push(Allocator { process, replica, ledger, registry, born });
         Ok(())
     }
 

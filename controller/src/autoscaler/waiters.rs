@@ -1,10 +1,10 @@
-//! The requests that wait for a server, as allocator replicas publish them on their Leases.
+//! What allocator replicas publish on Leases: the requests that wait for a server, and a ledger's backlog.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lanista_api::resources::ObjectMeta;
-use lanista_api::{Key, Version, keys};
+use lanista_api::resources::{ObjectMeta, Totals};
+use lanista_api::{Key, Version, keys, ledger};
 use lanista_store::{Change, Scope};
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -27,6 +27,7 @@ struct Report {
     expires: Instant,
     /// By `namespace/fleet`.
     counts: BTreeMap<String, u32>,
+    backlog: BTreeMap<String, Totals>,
     is_listed: bool,
 }
 
@@ -43,6 +44,21 @@ impl Waiters {
     pub fn of(&self, fleet: &Key, now: Instant) -> i64 {
         let (live, fleet) = (self.reports.values().filter(|report| now < report.expires), fleet.to_string());
         live.filter_map(|report| report.counts.get(&fleet)).map(|count| i64::from(*count)).sum()
+    }
+
+    /// Adds what has happened to the fleet's servers and is not in Kubernetes yet.
+    pub fn add_backlog(&self, fleet: &Key, totals: &mut Totals, now: Instant) {
+        let (live, fleet) = (self.reports.values().filter(|report| now < report.expires), fleet.to_string());
+        live.filter_map(|report| report.backlog.get(&fleet)).for_each(|backlog| ledger::shift(totals, backlog));
+        // The Lease is older than the totals, so a record that was projected in between counts twice.
+        for count in [&mut totals.ready_replicas, &mut totals.reserved_replicas, &mut totals.allocated_replicas] {
+            *count = (*count).min(totals.replicas).max(0);
+        }
+        for sum in totals.counters.values_mut().chain(totals.lists.values_mut()) {
+            for part in [&mut sum.count, &mut sum.capacity, &mut sum.allocated_count, &mut sum.allocated_capacity] {
+                *part = (*part).max(0);
+            }
+        }
     }
 
     /// Returns the fleets whose demand may have grown.
@@ -65,10 +81,16 @@ impl Waiters {
         }
         let counts: BTreeMap<String, u32> =
             metadata.annotation(keys::WAITERS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let fleets = counts.keys().filter_map(|fleet| fleet.split_once('/')).map(|(space, name)| Key::new(space, name));
+        let backlog: BTreeMap<String, Totals> =
+            metadata.annotation(ledger::BACKLOG).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let fleets = counts
+            .keys()
+            .chain(backlog.keys())
+            .filter_map(|fleet| fleet.split_once('/'))
+            .map(|(space, name)| Key::new(space, name));
         let fleets = fleets.collect();
         let expires = now + Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
-        self.reports.insert(metadata.key(), Report { version, expires, counts, is_listed: true });
+        self.reports.insert(metadata.key(), Report { version, expires, counts, backlog, is_listed: true });
         fleets
     }
 }

@@ -167,8 +167,9 @@ impl Worker {
     /// call that the choice waits for, if there is one.
     fn decide(&mut self, key: &Key, fleet: Arc<Fleet>) -> Result<(Arc<Fleet>, Choice, i32), StoreError> {
         let census = self.leader.census(key, self.plan.needs_removable());
-        let (totals, removable) = census.ok_or_else(|| StoreError::Unavailable("the cache is stale".into()))?;
+        let (mut totals, removable) = census.ok_or_else(|| StoreError::Unavailable("the cache is stale".into()))?;
         let (now, spec, allocations) = (Instant::now(), &self.autoscaler.spec, fleet.status.allocations);
+        self.waiters.lock().add_backlog(key, &mut totals, now);
         let known = self.history.take().filter(|history| history.fleet.metadata.uid == fleet.metadata.uid);
         let history = self.history.insert(known.unwrap_or_else(|| History {
             fleet: fleet.clone(),

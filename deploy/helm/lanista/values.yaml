@@ -106,6 +106,26 @@ agones:
       enabled: false
       labels: {}
 
+  # lanista only. Commits allocations to an etcd of your own first, for bursts that the API server cannot take.
+  # Read docs/ledger.md before you turn it on or off.
+  ledger:
+    # That etcd's client URLs. Empty means no ledger.
+    urls: []
+    prefix: /lanista/
+    # A Secret with ca.crt, and with tls.crt and tls.key if etcd asks for a certificate.
+    tlsSecret: ""
+    # An etcd user, and a Secret whose key "password" holds its password.
+    user: ""
+    passwordSecret: ""
+    # With this many records not yet in Kubernetes, requests slow to the API server's pace.
+    backlog: 50000
+    # In a burst, how long a record may wait before it is written to Kubernetes.
+    hold: 5s
+    # Hands every server back to Kubernetes.
+    drain: false
+    # Where sidecars reach the allocators.
+    port: 8446
+
   sdkServer:
     requestsRateLimit: 500ms
 

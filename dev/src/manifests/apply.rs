@@ -172,6 +172,9 @@ impl Applier {
             for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"] {
                 metadata.remove(field);
             }
+            if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+                annotations.remove(lanista_api::ledger::ENROLMENT);
+            }
             let owners = metadata.get_mut("ownerReferences").and_then(Value::as_array_mut).into_iter().flatten();
             for uid in owners.filter_map(|owner| owner.get_mut("uid")) {
                 if let Some(ours) = uid.as_str().and_then(|given| self.uids.get(given)) {

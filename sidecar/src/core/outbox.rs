@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use lanista_api::Version;
+use lanista_api::ledger::SDK_WRITE;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::changes::{Changes, StateChange};
-use super::server::{Server, WRITE_ID};
+use super::server::Server;
 
 /// How many writes may follow one another at once before the rate limit holds them.
 const BURST: u32 = 4;
@@ -184,7 +185,10 @@ impl Outbox {
             self.races_lost = 0;
             return None;
         }
-        after.metadata.annotations.insert(WRITE_ID.into(), format!("{:x}-{}", self.incarnation, self.stored.version()));
+        after
+            .metadata
+            .annotations
+            .insert(SDK_WRITE.into(), format!("{:x}-{}", self.incarnation, self.stored.version()));
         Some(Write { changes, waiters, after, in_doubt: false, is_suspect })
     }
 
@@ -193,7 +197,7 @@ impl Outbox {
         let before = mem::replace(&mut self.stored, server);
         let mut landed = None;
         match self.open.take() {
-            Some(write) if write.after.annotation(WRITE_ID) == self.stored.annotation(WRITE_ID) => {
+            Some(write) if write.after.annotation(SDK_WRITE) == self.stored.annotation(SDK_WRITE) => {
                 self.races_lost = 0;
                 write.waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
                 landed = Some((write.changes, write.after));

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use lanista_api::ledger::{CLAIM, ENROLMENT, SDK_KEY, SDK_WRITE};
 use lanista_api::resources::{Counter, List, NodeAddress, StatusPort, null_as_default};
 use lanista_api::{Version, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::proto::stable::{GameServer, game_server};
-
-/// Annotation on servers: the id of the sidecar's latest write. The game never sees it.
-pub const WRITE_ID: &str = "lanista.dev/sdk-write";
 
 pub mod state {
     pub const REQUEST_READY: &str = "RequestReady";
@@ -154,7 +152,7 @@ impl Server {
     pub fn to_message(&self) -> GameServer {
         use game_server::status::{Address, CounterStatus, ListStatus, PlayerStatus, Port};
         let Server { mut metadata, spec: Spec { health }, status } = self.clone();
-        metadata.annotations.remove(WRITE_ID);
+        metadata.annotations.retain(|name, _| ![SDK_WRITE, SDK_KEY, ENROLMENT, CLAIM].contains(&name.as_str()));
         let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
         let signed = |number: u32| i32::try_from(number).unwrap_or(i32::MAX);
         let Players { count, capacity, ids } = status.players;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::FutureExt;
 use lanista_api::keys;
-use lanista_store::{Dependents, Expected, MemoryStore, Page, Store, WatchStream};
+use lanista_store::{Dependents, Expected, MemoryStore, Page, Part, Store, WatchStream};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -128,7 +128,7 @@ impl Scene {
     }
 
     async fn stored(&self) -> Server {
-        decode(&self.flaky.store.get(Kind::GameServer, &key()).await.unwrap()).unwrap()
+        decode(&self.flaky.store.get(Kind::GameServer, &key()).await.unwrap()).unwrap().0
     }
 
     async fn after(&self, time: Duration) -> Server {

@@ -1,7 +1,6 @@
 //! A store in this process's memory that behaves as the API server and its garbage collector do.
 
 mod feed;
-mod fields;
 mod object;
 mod state;
 #[cfg(test)]

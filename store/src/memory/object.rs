@@ -11,7 +11,7 @@ use lanista_api::{Key, Kind, Version};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::fields::{Fields, merged};
+use crate::merge::{Fields, merged};
 use crate::{Part, StoreError};
 
 /// etcd's default limit.

@@ -1,4 +1,4 @@
-//! Three allocator processes on a real API server.
+//! Three allocator processes on a real API server. With `TEST_LEDGER` set, they have a ledger.
 
 mod recipes;
 
@@ -18,12 +18,17 @@ use crate::support::*;
 
 const NAMESPACE: &str = "default";
 
-async fn start(servers: impl Iterator<Item = Value>) -> (Cluster, SharedStore, Allocators) {
+async fn start(servers: impl Iterator<Item = Value>) -> ((Cluster, Option<Etcd>), SharedStore, Allocators) {
     let cluster = private_cluster(|_| {}).await;
     let store = cluster.store().await.unwrap();
-    load_servers(&store, NAMESPACE, servers).await;
-    let allocators = Allocators::start(&cluster, 3).await;
-    (cluster, store, allocators)
+    load_servers(&store, NAMESPACE, servers.map(made_by_lanista)).await;
+    if std::env::var_os("TEST_LEDGER").is_none() {
+        let allocators = Allocators::start(&cluster, 3).await;
+        return ((cluster, None), store, allocators);
+    }
+    let etcd = Etcd::start(false, Vec::new()).await.unwrap();
+    let allocators = Allocators::with_ledger(&cluster, 3, &etcd).await;
+    ((cluster, Some(etcd)), store, allocators)
 }
 
 fn any_ready() -> AllocationRequest {
@@ -54,6 +59,7 @@ async fn four_thousand_concurrent_requests_get_four_thousand_servers_with_no_con
     let summary = plan(&allocators, any_ready(), 4000, 4000).run().await.unwrap().summary();
     assert_eq!((summary.allocated, summary.servers), (4000, 4000), "{:?}", summary.errors);
     assert_eq!(allocators.conflicts().await, 0.0);
+    allocators.until_projected().await;
     assert_eq!(allocated(&store).await.len(), 4000);
     for url in allocators.urls() {
         assert_eq!(client(&url).allocate(&any_ready()).await.unwrap_err().reason(), Reason::NoneAvailable);
@@ -72,6 +78,7 @@ async fn concurrent_increments_all_count_and_packed_requests_fill_nodes() {
 
     let summary = plan(&allocators, one_more_player(NAMESPACE, "lobby"), 1000, 1000).run().await.unwrap().summary();
     assert_eq!((summary.allocated, summary.servers), (1000, 1), "{:?}", summary.errors);
+    allocators.until_projected().await;
     let server = get(&store, Kind::GameServer, NAMESPACE, "lobby-00000").await.unwrap();
     assert_eq!(server["status"]["counters"]["players"]["count"], 1000);
 }
@@ -102,6 +109,7 @@ async fn no_server_goes_to_two_requests_when_one_replica_is_killed_and_one_froze
         granted
     };
     let (granted, ()) = tokio::join!(join_all((0..30).map(caller)), kill_and_freeze(&allocators, &done));
+    allocators.until_projected().await;
     let (granted, stored) = (granted.concat(), allocated(&store).await);
     assert!(granted.len() >= 350, "only {} requests were served", granted.len());
     assert_eq!(granted.iter().map(|(name, _)| name).collect::<BTreeSet<_>>().len(), granted.len());

@@ -43,6 +43,15 @@ async fn the_promises_hold_while_real_processes_are_killed_frozen_and_cut_off() 
     assert!(figure(&output, "Leaders' terms") >= 2, "{output}");
 }
 
+#[cfg(feature = "etcd")]
+#[tokio::test]
+async fn the_promises_hold_with_a_ledger_whose_etcd_and_replicas_are_killed() {
+    let kinds = "restart-ledger,kill-all-allocators,freeze-allocator,roll-out,scale";
+    let (output, _) =
+        chaos(&format!("run --ledger --seed 1 --servers 24 --rate 10 --pause 1s --faults 5 --only {kinds}")).await;
+    assert!(figure(&output, "Faults") == 5 && figure(&output, "Allocated") >= 16, "{output}");
+}
+
 #[tokio::test]
 async fn a_rolling_restart_of_every_replica_fails_no_request() {
     let (output, _) =

@@ -68,6 +68,10 @@ async fn settings_that_cannot_work_fail_with_the_cause() {
         ("gameservers.additionalPortRanges.voice={8000,8100}", "overlap"),
         ("agones.featureGates=CountsAndList=true", "CountsAndLists"),
         ("agones.controller.pdb.minAvailable=1,agones.controller.pdb.maxUnavailable=1", "only one"),
+        ("agones.ledger.urls={etcd:2379}", "urls"),
+        ("agones.ledger.urls={http://etcd:2379},agones.ledger.port=8444", "are both 8444"),
+        ("agones.ledger.user=lanista", "go together"),
+        ("agones.ledger.drain=true", "needs the ledger's urls"),
         ("agones.allocator.clientCAs.mine=text", "name.crt"),
     ] {
         let message = with(&settings.replace('@', "agones.allocator.service.")).await.err();
@@ -84,6 +88,23 @@ async fn without_the_allocator_service_the_replicas_still_serve_the_aggregated_a
     let ports = items(&container(&fewer, "agones-allocator")["ports"]).map(|port| text(&port["name"]));
     assert_eq!(Vec::from_iter(ports), ["aggregated", "http", "peers"]);
     assert!(["HTTP_PORT", "GRPC_PORT"].iter().all(|name| variables(&fewer, "agones-allocator", name).is_empty()));
+}
+
+#[tokio::test]
+async fn a_ledger_gives_the_allocators_its_secrets_and_sidecars_a_service() {
+    let settings = "@urls={https://a:2379,https://b:2379},@tlsSecret=pair,@user=lanista,@passwordSecret=word";
+    let objects = with(&settings.replace('@', "agones.ledger.")).await.unwrap();
+    let variable = |name| variables(&objects, "agones-allocator", name).concat();
+    assert_eq!(variable("LEDGER"), "https://a:2379,https://b:2379");
+    let port = &objects.get("Service", "lanista-ledger")["spec"]["ports"][0];
+    assert_eq!(variable("LEDGER_SERVICE"), format!("lanista-ledger.agones-system.svc:{}", port["port"]));
+    let allocator = container(&objects, "agones-allocator");
+    let listener = items(&allocator["ports"]).find(|own| own["name"] == port["targetPort"]).unwrap();
+    assert_eq!(variable("LEDGER_PORT"), listener["containerPort"].to_string());
+    for name in ["LEDGER_TLS_DIR", "LEDGER_PASSWORD_FILE"] {
+        assert!(items(&allocator["volumeMounts"]).any(|mount| variable(name).starts_with(text(&mount["mountPath"]))));
+    }
+    assert!(with("agones.ledger.urls=null").await.unwrap().find("Service", "lanista-ledger").is_none());
 }
 
 #[tokio::test]

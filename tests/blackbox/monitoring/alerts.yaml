@@ -95,6 +95,30 @@ LanistaWatchBroken:
   quiet:
     - lanista_allocator_watch_live{instance="a"}: 1x29 0
 
+LanistaLedgerDown:
+  summary: Allocator a cannot follow the ledger.
+  labels: {instance: a}
+  fault:
+    lanista_ledger_live{instance="a"}: 1x20 0+0x9
+  quiet:
+    - lanista_ledger_live{instance="a"}: 1x29 0
+
+LanistaLedgerBacklog:
+  summary: The ledger's backlog is near its limit, where requests slow to the API server's pace.
+  fault:
+    lanista_ledger_backlog_records{instance="a"}: 0x20 45000+0x9
+    lanista_ledger_backlog_limit_records{instance="a"}: 50000+0x30
+  quiet:
+    - lanista_ledger_backlog_records{instance="a"}: 0x20 20000+0x9
+      lanista_ledger_backlog_limit_records{instance="a"}: 50000+0x30
+
+LanistaLedgerBehind:
+  summary: Kubernetes is more than five minutes behind the ledger.
+  fault:
+    lanista_ledger_lag_seconds{instance="a"}: 0x20 0+60x9
+  quiet:
+    - lanista_ledger_lag_seconds{instance="a"}: 0x20 120+0x9
+
 LanistaWatchBehind:
   summary: Allocator a learns of changes more than a second late.
   labels: {instance: a}

@@ -1,8 +1,14 @@
 //! Three allocators and two controllers on a real API server, under a real Prometheus.
 
+use std::sync::Arc;
+
 use lanista_api::Kind;
 use lanista_chaos::node::{self, Game, Nodes};
+use lanista_ledger::Ledger;
+use lanista_ledger::etcd::MemoryEtcd;
+use lanista_store::{Clock, MemoryStore};
 use serde_json::{Value, json};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -29,6 +35,19 @@ impl Replica {
         }
         Self { name, port, process: spawn(&mut command) }
     }
+}
+
+/// A target with only a ledger's metrics, so that the allocators can run the default way.
+fn idle_ledger() -> ((String, u16), JoinSet<()>) {
+    let (registry, mut tasks) = (prometheus::Registry::new(), JoinSet::new());
+    let (settings, store) = (lanista_ledger::Settings::new("ledger", ""), MemoryStore::new(Clock::system()));
+    let ledger = Ledger::new(settings, Arc::new(MemoryEtcd::default()), Arc::new(store), &registry).unwrap();
+    tasks.spawn(ledger.run(|| true, CancellationToken::new()));
+    let page = move || std::future::ready(prometheus::TextEncoder::new().encode_to_string(&registry.gather()).unwrap());
+    let listener = lanista_serve::Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let target = ("ledger".into(), listener.address().port());
+    tasks.spawn(listener.serve(axum::Router::new().fallback(page), CancellationToken::new()));
+    (target, tasks)
 }
 
 /// Sends the request `count` times, to each allocator in turn.
@@ -67,7 +86,8 @@ async fn prometheus_sees_the_known_values_through_a_load_and_a_change_of_leader(
     let allocators = [0, 1, 2].map(|number| Replica::start(&cluster, "allocator", number));
     let controllers = [0, 1].map(|number| Replica::start(&cluster, "controller", number));
     let targets: Vec<_> = allocators.iter().chain(&controllers).map(|each| (each.name.clone(), each.port)).collect();
-    let prometheus = Prometheus::start(&targets).await;
+    let (ledger, _ledger) = idle_ledger();
+    let prometheus = Prometheus::start(&[&targets[..], &[ledger]].concat()).await;
     prometheus.shows(&[("min(lanista_allocator_serving_replicas)", 3.0)]).await;
     let at_rest = [("Allocators ready", 3.0), ("Slots owned", 256.0), ("Leaders", 1.0), ("Standbys", 1.0)];
     dashboards::panels_show(&prometheus, &at_rest).await;

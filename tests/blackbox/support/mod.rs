@@ -13,7 +13,7 @@ use std::fmt::Debug;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-pub use lanista_chaos::cluster::{Cluster, Options, Process, Scratch, Signal};
+pub use lanista_chaos::cluster::{Cluster, Etcd, Options, Process, Scratch, Signal};
 use lanista_store::SharedStore;
 use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore};

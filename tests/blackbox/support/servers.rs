@@ -51,6 +51,12 @@ pub fn ready_servers(fleet: &str, count: usize, per_node: usize) -> impl Iterato
     })
 }
 
+/// The server as lanista's controller would have made it, so that a ledger may enrol it.
+pub fn made_by_lanista(mut server: Value) -> Value {
+    server["metadata"]["annotations"][keys::SDK_VERSION] = json!(env!("CARGO_PKG_VERSION"));
+    server
+}
+
 /// Creates many servers, 32 at a time. On the API server each gets `managedFields`: see `clear_managed_fields`.
 pub async fn load_servers(store: &SharedStore, namespace: &str, servers: impl IntoIterator<Item = Value>) {
     let load = |server: Value| async move { drop(create(store, Kind::GameServer, namespace, &server).await) };

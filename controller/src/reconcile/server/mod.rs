@@ -7,6 +7,7 @@ mod tests;
 
 use std::time::Duration;
 
+use lanista_api::ledger::{CLAIM, Claim};
 use lanista_api::resources::{PortPolicy, State, StatusPort};
 use lanista_api::{Key, Kind, admission, keys};
 use lanista_store::{Dependents, Expected, Part, StoreError};
@@ -48,9 +49,14 @@ pub(super) async fn sync(term: &Term, key: Key) -> Synced {
         (Step::CreatePod, _) => return writer.create_pod().await,
         (Step::AssignPorts, _) => writer.assign_ports().await?,
         (Step::Update(update), _) => writer.update(update).await?,
-        (Step::End(state, cause), _) => writer.end(state, cause).await?,
+        (Step::End(state, cause), pod) => {
+            // A ledger may know that the server is Allocated, and some ends are only for a server that is not.
+            let busy = Server { state: State::Allocated, ..(*server).clone() };
+            let is_certain = matches!(decide(&term.world.lock(), &busy, pod.as_deref()), Step::End(..));
+            writer.end_with(if is_certain { state_patch(state) } else { claim(&server, state) }, state, cause).await?;
+        }
         (Step::Reclaim, _) => {
-            patch(term, &server, json!({ "status": { "state": State::Shutdown } })).await?;
+            patch(term, &server, claim(&server, State::Shutdown)).await?;
             term.wakers.metrics.reclaimed(&server);
             writer.warn("Shutdown", "The game did not confirm its allocation in time");
         }
@@ -100,6 +106,18 @@ fn note_trouble(term: &Term, World { cache, notes, .. }: &mut World, server: &Se
     };
     if admitted || changed {
         term.wakers.set(set);
+    }
+}
+
+fn state_patch(state: State) -> Value {
+    json!({ "status": { "state": state } })
+}
+
+/// The write that ends a server if it is still as `server` shows it. In a ledger, its owner decides whether it is.
+pub(super) fn claim(server: &Server, state: State) -> Value {
+    match server.enrolled.filter(|_| !server.state.is_terminal()) {
+        Some(place) => json!({ "metadata": { "annotations": { CLAIM: Claim { state, place }.to_string() } } }),
+        None => state_patch(state),
     }
 }
 
@@ -200,7 +218,7 @@ impl Writer<'_> {
 
     async fn update(&self, Update { state, place, ready_container }: Update) -> Result<(), StoreError> {
         let server = self.server;
-        let mut change = json!({ "status": { "state": state } });
+        let mut change = state_patch(state);
         let ports = split(&server.ports);
         if ports.len() != server.ports.len() {
             change["spec"] = json!({ "ports": ports });
@@ -237,8 +255,11 @@ impl Writer<'_> {
     }
 
     async fn end(&self, state: State, cause: Trouble) -> Result<(), StoreError> {
+        self.end_with(state_patch(state), state, cause).await
+    }
+
+    async fn end_with(&self, mut change: Value, state: State, cause: Trouble) -> Result<(), StoreError> {
         let Self { term, server } = *self;
-        let mut change = json!({ "status": { "state": state } });
         if state == State::Error {
             let now = format!("{:.0}", term.settings.clock.now());
             change["metadata"] = json!({ "annotations": { ERRORED_AT: now } });

@@ -82,6 +82,7 @@ impl Facts<'_> {
             };
         }
         match server.state {
+            _ if server.claimed => return IDLE,
             State::Shutdown => return Step::Delete,
             State::Unhealthy | State::Error => return IDLE,
             _ => {}

@@ -89,7 +89,7 @@ async fn retire(term: &Term, set: &Set, server: &Server) -> Result<(), StoreErro
         return Ok(());
     }
     term.world.lock().annotate(server, |note| note.retired = true);
-    server::patch(term, server, json!({ "status": { "state": State::Shutdown } })).await?;
+    server::patch(term, server, server::claim(server, State::Shutdown)).await?;
     let message = format!("Deleted gameserver in state {}: {}", server.state, server.key.name);
     term.set_events.normal(&set.key, &set.metadata.uid, "SuccessfulDelete", &message);
     Ok(())

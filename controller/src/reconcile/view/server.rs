@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, Place};
 use lanista_api::resources::{
     Counter, GameServer, NodeAddress, ObjectMeta, PlayerTotals, Port, PriorityKind, State, TemplateMeta,
 };
@@ -44,6 +45,10 @@ pub(crate) struct Server {
     pub(in crate::reconcile) errored_at: Option<Timestamp>,
     pub(in crate::reconcile) ready_container: Option<String>,
     pub(in crate::reconcile) ack: Option<Ack>,
+    /// Present if a ledger may hold newer changes than these. Only its owner there can then end the server.
+    pub(in crate::reconcile) enrolled: Option<Place>,
+    /// Its `state` has been asked of that owner, who has yet to decide.
+    pub(in crate::reconcile) claimed: bool,
     /// While Allocated: the `marks` of its labels and annotations.
     pub(in crate::reconcile) marks: Vec<u64>,
     /// The whole object, for as long as a Pod may have to be built from it.
@@ -98,7 +103,7 @@ impl Server {
 
     /// Whether scale-down may choose it.
     pub(in crate::reconcile) fn is_removable(&self) -> bool {
-        !self.is_leaving() && !self.state.is_protected()
+        !self.is_leaving() && !self.state.is_protected() && !self.claimed
     }
 }
 
@@ -108,7 +113,12 @@ impl View for Server {
     fn decode(object: &[u8]) -> serde_json::Result<Self> {
         let GameServer { metadata, spec, mut status } = serde_json::from_slice(object)?;
         let annotation = |key| metadata.annotation(key).filter(|value| !value.is_empty()).map(String::from);
-        let (state, now) = (status.state, Instant::now());
+        let enrolled = metadata
+            .annotation(ENROLMENT)
+            .map(|text| text.parse().map_or_else(|()| Place::default(), |own: Enrolment| own.place));
+        let claim = metadata.annotation(CLAIM).and_then(|text| text.parse::<Claim>().ok());
+        let claim = claim.filter(|claim| Some(claim.place) == enrolled && !status.state.is_terminal());
+        let (state, now) = (claim.map_or(status.state, |claim| claim.state), Instant::now());
         let lists = status.lists.into_iter();
         let mut ports = spec.ports;
         ports.shrink_to_fit();
@@ -134,6 +144,8 @@ impl View for Server {
             errored_at: annotation(ERRORED_AT).and_then(|time| time.parse().ok()),
             ready_container: annotation(READY_CONTAINER_ID),
             ack: Ack::of(&metadata),
+            enrolled,
+            claimed: claim.is_some(),
             // A copy, since a slice would keep a whole page of a list alive.
             object: (state <= State::Starting).then(|| Bytes::copy_from_slice(object)),
             entered: now,

@@ -96,6 +96,32 @@ groups:
           summary: "Allocator {{ $labels.instance }} learns of changes more than a second late."
           runbook: Check its CPU throttling and the API server's load. Deleting the Pod is safe.
 
+  - name: lanista-ledger
+    rules:
+      - alert: LanistaLedgerDown
+        expr: max by (instance) (lanista_ledger_live) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Allocator {{ $labels.instance }} cannot follow the ledger."
+          runbook: Its log gives the cause. Check that the ledger's etcd has a leader and is under its quota.
+
+      - alert: LanistaLedgerBacklog
+        expr: max(lanista_ledger_backlog_records / lanista_ledger_backlog_limit_records) > 0.8
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The ledger's backlog is near its limit, where requests slow to the API server's pace.
+          runbook: Requests have outrun the API server for some time. Give it more CPU, or raise agones.ledger.backlog.
+
+      - alert: LanistaLedgerBehind
+        expr: max(lanista_ledger_lag_seconds) > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Kubernetes is more than five minutes behind the ledger.
+          runbook: The allocators' logs name a server that cannot be written. Until then, do not delete servers by hand.
+
   - name: lanista-controller
     rules:
       - alert: LanistaNoLeader

@@ -38,7 +38,7 @@
   {{- fail (printf "%s: two ports cannot share nodePort %d. Change one nodePort" $path (int $http.nodePort)) }}
 {{- end }}
 
-{{- $values := dict "rest" (print $path ".http.targetPort") "grpc" (print $path ".grpc.targetPort") "peers" "agones.allocator.peerPort" }}
+{{- $values := dict "rest" (print $path ".http.targetPort") "grpc" (print $path ".grpc.targetPort") "peers" "agones.allocator.peerPort" "ledger" "agones.ledger.port" }}
 {{- $_ := merge $values (dict "webhooks" "agones.extensions.webhooks.port" "aggregated" "the aggregated API's port (agones.extensions.webhooks.port)") }}
 {{- range $component, $ports := include "lanista.ports" . | fromYaml }}
   {{- $taken := dict }}
@@ -88,6 +88,14 @@
   {{- end }}
   {{- if and ($own.pdb).minAvailable ($own.pdb).maxUnavailable }}
     {{- fail (printf "agones.%s.pdb has both minAvailable and maxUnavailable. Set only one of them" $component) }}
+  {{- end }}
+{{- end }}
+{{- with $agones.ledger }}
+  {{- if ne (empty .user) (empty .passwordSecret) }}
+    {{- fail "agones.ledger.user and passwordSecret go together. Set both, or neither" }}
+  {{- end }}
+  {{- if and .drain (not .urls) }}
+    {{- fail "agones.ledger.drain needs the ledger's urls. Keep them until it is drained, and then remove both" }}
   {{- end }}
 {{- end }}
 {{- $allocator := $agones.allocator }}

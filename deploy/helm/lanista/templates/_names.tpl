@@ -76,6 +76,9 @@ allocator:
   aggregated: {{ $extensions.hostNetwork | ternary (add $webhooks 1) $webhooks }}
   http: {{ $extensions.hostNetwork | ternary (add $webhooks 2) 8080 }}
   peers: {{ int .Values.agones.allocator.peerPort }}
+  {{- if (.Values.agones.ledger).urls }}
+  ledger: {{ int .Values.agones.ledger.port }}
+  {{- end }}
   {{- with .Values.agones.allocator }}
   {{- if .install }}
   {{- $http := .service.http }}

@@ -15,6 +15,27 @@
 }}
 {{- $volumes := dict "webhook" (include "lanista.webhookVolume" . | fromYaml) "peer" (dict "secret" (dict "secretName" "lanista-peer-tls")) }}
 
+{{- with $agones.ledger }}
+{{- if .urls }}
+  {{- $_ := set $env "LEDGER" (join "," .urls) }}
+  {{- $_ := set $env "LEDGER_PREFIX" .prefix }}
+  {{- $_ := set $env "LEDGER_BACKLOG" .backlog }}
+  {{- $_ := set $env "LEDGER_HOLD" .hold }}
+  {{- $_ := set $env "LEDGER_DRAIN" .drain }}
+  {{- $_ := set $env "LEDGER_PORT" .port }}
+  {{- $_ := set $env "LEDGER_SERVICE" (printf "lanista-ledger.%s.svc:%d" $.Release.Namespace (int .port)) }}
+  {{- with .tlsSecret }}
+    {{- $_ := set $env "LEDGER_TLS_DIR" "/certs/ledger-tls" }}
+    {{- $_ := set $volumes "ledger-tls" (dict "secret" (dict "secretName" .)) }}
+  {{- end }}
+  {{- if .user }}
+    {{- $_ := set $env "LEDGER_USER" .user }}
+    {{- $_ := set $env "LEDGER_PASSWORD_FILE" "/certs/ledger-user/password" }}
+    {{- $_ := set $volumes "ledger-user" (dict "secret" (dict "secretName" .passwordSecret)) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{- if $own.install }}
 {{- $served := list }}
 {{- range $variable, $protocol := dict "HTTP_PORT" $service.http "GRPC_PORT" $service.grpc }}

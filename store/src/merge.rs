@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use bytes::Bytes;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -10,10 +11,10 @@ use serde_json::{Map, Value};
 
 /// The members of one JSON object in order of name, each value still as text.
 #[derive(Default)]
-pub(super) struct Fields<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub(crate) struct Fields<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl<'a> Fields<'a> {
-    /// Takes apart what `render` made. Anything but an object reads as an empty one, as a merge patch wants.
+    /// Anything but an object reads as an empty one, as a merge patch wants.
     pub fn parse(json: &'a str) -> Self {
         serde_json::from_str(json).unwrap_or_default()
     }
@@ -71,8 +72,13 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// A JSON object with a merge patch applied.
+pub fn patched(object: &[u8], patch: &Value) -> Bytes {
+    merged(std::str::from_utf8(object).ok(), patch).map_or_else(|| Bytes::copy_from_slice(object), Bytes::from)
+}
+
 /// The patched value, or `None` if it is the same as `old`.
-pub(super) fn merged(old: Option<&str>, patch: &Value) -> Option<String> {
+pub(crate) fn merged(old: Option<&str>, patch: &Value) -> Option<String> {
     if let Value::Object(patch) = patch {
         let old = old.filter(|json| json.starts_with('{'));
         let mut fields = old.map(Fields::parse).unwrap_or_default();
@@ -104,6 +110,7 @@ impl<'de> Deserialize<'de> for Fields<'de> {
                 while let Some((Name(name), json)) = map.next_entry::<Name<'de>, &RawValue>()? {
                     members.push((name, json.get().into()));
                 }
+                members.sort_by(|a, b| a.0.cmp(&b.0));
                 Ok(Fields(members))
             }
         }

@@ -1,0 +1,122 @@
+//! One server: what Kubernetes holds, and the records on top of that.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lanista_api::ledger::{CLAIM, ENROLMENT, Enrolment, Place, keep_state};
+use lanista_api::resources::State;
+use lanista_api::{Version, keys};
+use lanista_store::patched;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::stored::{Stored, state_named};
+
+/// A record that counted, and that Kubernetes does not hold yet.
+pub struct Pending {
+    pub number: u64,
+    pub patch: Arc<RawValue>,
+    pub last: bool,
+    pub bytes: usize,
+    /// The version of its batch.
+    pub batch: Version,
+}
+
+pub struct Server {
+    pub stored: Box<Stored>,
+    pub pending: VecDeque<Pending>,
+    /// The stored object with the pending records applied, and with `version` as its `resourceVersion`.
+    pub shown: Bytes,
+    pub state: State,
+    /// Where it last changed, or a later version at which it was listed.
+    pub version: Version,
+}
+
+/// Makes a record's patch fit the server's state, and moves that state on.
+fn advance(state: &mut State, is_deleting: bool, patch: &RawValue) -> Value {
+    let mut patch = serde_json::from_str(patch.get()).ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
+    if is_deleting || state.is_terminal() {
+        keep_state(&mut patch);
+    }
+    *state = patch["status"]["state"].as_str().and_then(state_named).unwrap_or(*state);
+    patch
+}
+
+/// Makes `first` the merge patch that does what it did and then what `second` does.
+fn fold(first: &mut Value, second: Value) {
+    match (first, second) {
+        (Value::Object(first), Value::Object(second)) => {
+            second.into_iter().for_each(|(name, value)| fold(first.entry(name).or_insert(Value::Null), value));
+        }
+        (first, second) => *first = second,
+    }
+}
+
+fn stamp(patch: &mut Value, version: Version) {
+    fold(patch, json!({ "metadata": { "resourceVersion": version } }));
+}
+
+impl Server {
+    pub fn new(stored: Box<Stored>, pending: VecDeque<Pending>, version: Version) -> Self {
+        let mut server = Self { shown: Bytes::new(), state: stored.state, stored, pending, version };
+        let (mut patch, state) = server.all_pending();
+        stamp(&mut patch, version);
+        (server.shown, server.state) = (patched(&server.stored.object, &patch), state);
+        server
+    }
+
+    /// The pending records as one patch, and the state that they leave.
+    fn all_pending(&self) -> (Value, State) {
+        let (mut all, mut state) = (json!({}), self.stored.state);
+        for record in &self.pending {
+            fold(&mut all, advance(&mut state, self.stored.is_deleting, &record.patch));
+        }
+        (all, state)
+    }
+
+    /// How far its records go, if it is enrolled.
+    pub fn place(&self) -> Option<Place> {
+        let place = self.stored.place()?;
+        Some(Place { count: self.pending.back().map_or(place.count, |record| record.number), ..place })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stored.is_deleting || self.state.is_terminal()
+    }
+
+    /// Whether its term's last record has been written.
+    pub fn is_leaving(&self) -> bool {
+        self.pending.back().is_some_and(|record| record.last)
+    }
+
+    pub fn add(&mut self, record: Pending, version: Version) {
+        let mut patch = advance(&mut self.state, self.stored.is_deleting, &record.patch);
+        stamp(&mut patch, version);
+        (self.shown, self.version) = (patched(&self.shown, &patch), version);
+        self.pending.push_back(record);
+    }
+
+    pub fn shown_at(&self, version: Version) -> Bytes {
+        patched(&self.shown, &json!({ "metadata": { "resourceVersion": version } }))
+    }
+
+    /// The write that brings Kubernetes up to date. With `bare`, it has only the state and lanista's own annotations.
+    pub fn projection(&self, ledger: &str, address: &str, bare: bool) -> Option<Value> {
+        let enrolment = Enrolment { place: self.place()?, ledger: ledger.into(), address: address.into() };
+        let (mut patch, state) = self.all_pending();
+        if bare {
+            let is_ours =
+                |name: &str| name.starts_with("lanista.dev/") || [keys::LAST_ALLOCATED, keys::ACK].contains(&name);
+            let annotations = patch["metadata"]["annotations"].as_object().into_iter().flatten();
+            let ours = annotations.filter(|(name, _)| is_ours(name)).map(|(name, value)| (name.clone(), value.clone()));
+            patch = json!({ "metadata": { "annotations": ours.collect::<Map<_, _>>() }, "status": { "state": state } });
+        }
+        let mut annotations = json!({ ENROLMENT: (!self.is_leaving()).then(|| enrolment.to_string()) });
+        if self.stored.claim.is_some_and(|claim| claim.is_none_or(|claim| claim.place != enrolment.place)) {
+            annotations[CLAIM] = Value::Null;
+        }
+        fold(&mut patch, json!({ "metadata": { "annotations": annotations } }));
+        Some(patch)
+    }
+}

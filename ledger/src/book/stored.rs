@@ -1,0 +1,143 @@
+//! What the ledger reads from a GameServer as Kubernetes holds it.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, Place, SDK_KEY, SDK_WRITE};
+use lanista_api::resources::State;
+use lanista_api::{Key, Version, keys};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    /// Its writes go straight to Kubernetes.
+    Outside {
+        may_enrol: bool,
+    },
+    Enrolled {
+        place: Place,
+        address: Box<str>,
+    },
+    /// Another ledger may hold records for it.
+    Foreign,
+}
+
+pub struct Stored {
+    pub uid: Arc<str>,
+    pub version: u64,
+    pub state: State,
+    pub is_deleting: bool,
+    pub standing: Standing,
+    /// The outer option says whether the annotation is there, and the inner whether it can be read.
+    pub claim: Option<Option<Claim>>,
+    pub sdk_key: Option<Box<str>>,
+    /// The object without its spec, and without the annotations that only this ledger needs.
+    pub object: Bytes,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Object<'a> {
+    metadata: Metadata<'a>,
+    status: Option<Status<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Metadata<'a> {
+    namespace: String,
+    name: String,
+    uid: Text<'a>,
+    resource_version: Version,
+    deletion_timestamp: Option<IgnoredAny>,
+    annotations: Option<BTreeMap<Text<'a>, Text<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Status<'a> {
+    state: Option<Text<'a>>,
+}
+
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+static SLIM: LazyLock<Value> = LazyLock::new(|| json!({ "spec": null, "metadata": { "managedFields": null } }));
+static OURS: LazyLock<Value> = LazyLock::new(|| {
+    let mut patch = SLIM.clone();
+    patch["metadata"]["annotations"] = json!({ ENROLMENT: null, CLAIM: null });
+    patch
+});
+
+pub fn state_named(name: &str) -> Option<State> {
+    State::ALL.into_iter().find(|state| state.as_str() == name)
+}
+
+impl Stored {
+    /// It fails only on metadata that no API server would store.
+    pub fn read(object: &[u8], ledger: &str) -> serde_json::Result<(Key, Box<Self>)> {
+        let text = std::str::from_utf8(object).map_err(serde::de::Error::custom)?;
+        let Object { metadata, status } = serde_json::from_str(text)?;
+        let annotations = metadata.annotations.unwrap_or_default();
+        let annotation = |name: &'static str| annotations.get(&Text(name.into())).map(|value| &*value.0);
+        // Agones's sidecar, and lanista's own from before it had a key, write straight to Kubernetes.
+        let has_no_other_sidecar = annotation(SDK_WRITE).is_none()
+            && annotation(keys::SDK_VERSION).is_none_or(|version| version == env!("CARGO_PKG_VERSION"));
+        let standing = match annotation(ENROLMENT).map(str::parse::<Enrolment>) {
+            None => Standing::Outside { may_enrol: annotation(SDK_KEY).is_some() || has_no_other_sidecar },
+            Some(Ok(own)) if own.ledger == ledger => {
+                Standing::Enrolled { place: own.place, address: own.address.into() }
+            }
+            Some(_) => Standing::Foreign,
+        };
+        let trim = if matches!(standing, Standing::Enrolled { .. }) { &*OURS } else { &*SLIM };
+        let stored = Self {
+            uid: (&*metadata.uid.0).into(),
+            version: metadata.resource_version.0,
+            state: status.and_then(|status| state_named(&status.state?.0)).unwrap_or_default(),
+            is_deleting: metadata.deletion_timestamp.is_some(),
+            standing,
+            claim: annotation(CLAIM).map(|claim| claim.parse().ok()),
+            sdk_key: annotation(SDK_KEY).map(Into::into),
+            object: lanista_store::patched(object, trim),
+        };
+        Ok((Key::new(metadata.namespace, metadata.name), Box::new(stored)))
+    }
+
+    /// The records that the object holds.
+    pub fn place(&self) -> Option<Place> {
+        match self.standing {
+            Standing::Enrolled { place, .. } => Some(place),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_server_whose_sidecar_can_follow_the_ledger_may_be_enrolled() {
+        let ours = env!("CARGO_PKG_VERSION");
+        let outside = |may_enrol| Standing::Outside { may_enrol };
+        let enrolled = Standing::Enrolled { place: Place { term: 4, count: 2 }, address: "a:1".into() };
+        for (annotations, standing) in [
+            (json!(null), outside(true)),
+            (json!({ keys::SDK_VERSION: ours }), outside(true)),
+            (json!({ keys::SDK_VERSION: ours, SDK_WRITE: "1-2", SDK_KEY: "ff" }), outside(true)),
+            (json!({ keys::SDK_VERSION: ours, SDK_WRITE: "1-2" }), outside(false)),
+            (json!({ keys::SDK_VERSION: "1.60.0" }), outside(false)),
+            (json!({ ENROLMENT: "1 4 2 this a:1" }), enrolled),
+            (json!({ ENROLMENT: "1 4 2 other a:1" }), Standing::Foreign),
+            (json!({ ENROLMENT: "2 a later format" }), Standing::Foreign),
+        ] {
+            let object = json!({ "metadata": { "annotations": annotations } }).to_string();
+            assert_eq!(Stored::read(object.as_bytes(), "this").unwrap().1.standing, standing, "{annotations}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The controller, while Kubernetes shows as Ready servers that the ledger has handed out.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use lanista_api::Kind;
+use lanista_chaos::node::{self, Nodes};
+use lanista_controller::reconcile::{Controller, Leadership, Settings};
+use prometheus::Registry;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::rig::*;
+use crate::support::*;
+
+fn template(image: &str) -> Value {
+    json!({ "spec": { "template": { "spec": { "containers": [{ "name": "game", "image": image }] } } } })
+}
+
+/// A fleet of 20, of which 12 are allocated in the ledger alone. Returns their names.
+async fn in_mid_burst() -> (Rig, Vec<String>) {
+    let mut rig = Rig::start([]).await;
+    let nodes = Nodes::register(rig.store.clone(), node::Settings::default()).await.unwrap();
+    rig.tasks.spawn(nodes.run(CancellationToken::new()).map(drop));
+    let mut settings = Settings::default();
+    (settings.clock, settings.seed) = (rig.clock, 0);
+    let controller = Controller::new(rig.store.clone(), settings, &Registry::new()).unwrap();
+    rig.tasks.spawn(controller.run(Leadership::always(), CancellationToken::new()));
+    let spec = json!({ "replicas": 20, "template": template("v1") });
+    let fleet = json!({ "apiVersion": "agones.dev/v1", "kind": "Fleet", "metadata": { "name": FLEET }, "spec": spec });
+    create(&rig.store, Kind::Fleet, NAMESPACE, &fleet).await;
+    eventually("the fleet to be enrolled", async || rig.replicas[0].metric("servers") == 20.0).await;
+    rig.hold_projection();
+    let taken = rig.allocate(12, &any_ready()).await;
+    assert_eq!(rig.in_state("Ready").await.len(), 20);
+    (rig, taken)
+}
+
+async fn edit_fleet(rig: &Rig, spec: Value) {
+    patch(&rig.store, Kind::Fleet, NAMESPACE, FLEET, json!({ "spec": spec })).await;
+    sleep(Duration::from_secs(10)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scale_down_removes_only_the_servers_that_their_owners_give_up() {
+    let (rig, taken) = in_mid_burst().await;
+    edit_fleet(&rig, json!({ "replicas": 0 })).await;
+    assert!(rig.has_none().await, "a server that was claimed is still on offer");
+    rig.project().await;
+    eventually("the rest to go", async || list(&rig.store, Kind::GameServer, NAMESPACE).await.len() == 12).await;
+    assert_eq!(rig.in_state("Allocated").await, taken);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollout_leaves_the_allocated_servers_running() {
+    let (rig, taken) = in_mid_burst().await;
+    edit_fleet(&rig, json!({ "template": template("v2"), "strategy": { "type": "Recreate" } })).await;
+    rig.project().await;
+    eventually("the new servers", async || {
+        let servers = list(&rig.store, Kind::GameServer, NAMESPACE).await;
+        let is_new = |server: &&Value| server["spec"]["template"]["spec"]["containers"][0]["image"] == "v2";
+        (servers.len(), servers.iter().filter(is_new).count()) == (20, 8)
+    })
+    .await;
+    assert_eq!(rig.in_state("Allocated").await, taken);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_autoscaler_counts_the_backlog() {
+    let (rig, _) = in_mid_burst().await;
+    sleep(Duration::from_secs(1)).await;
+    let policy = json!({ "type": "Buffer", "buffer": { "bufferSize": 20, "maxReplicas": 100 } });
+    let autoscaler = json!({
+        "apiVersion": "autoscaling.agones.dev/v1",
+        "kind": "FleetAutoscaler",
+        "metadata": { "name": "buffer" },
+        "spec": { "fleetName": FLEET, "policy": policy },
+    });
+    create(&rig.store, Kind::FleetAutoscaler, NAMESPACE, &autoscaler).await;
+    let size = async || get(&rig.store, Kind::Fleet, NAMESPACE, FLEET).await.unwrap()["spec"]["replicas"].take();
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!((size().await, rig.in_state("Allocated").await.len()), (json!(32), 0));
+    rig.project().await;
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!((size().await, rig.in_state("Allocated").await.len()), (json!(32), 12));
+}
