@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use lanista_api::Key;
 use lanista_api::ledger::{FromSidecar, MAX_LINE_BYTES, ToSidecar, fingerprint, line};
+use nix::sys::resource::{Resource, getrlimit};
 use ring::digest::{SHA256, digest};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -21,7 +22,9 @@ use crate::format::Identity;
 use crate::handle::Shared;
 use crate::session::{Ask, Hello};
 
-const CONNECTIONS: usize = 100_000;
+const CONNECTIONS: u64 = 100_000;
+/// The process's other listeners, and its own calls, need descriptors too.
+const SHARE_OF_DESCRIPTORS: u64 = 3;
 /// The most handshakes at a time. After a restart every sidecar comes at once, and allocation must go on.
 const HANDSHAKES: usize = 256;
 const GREETING_TIME: Duration = Duration::from_secs(3);
@@ -47,11 +50,13 @@ pub async fn listen(shared: Arc<Shared>, listener: TcpListener) {
         Ok(acceptor) => acceptor,
         Err(error) => return tracing::error!(%error, "cannot use the ledger's certificate"),
     };
+    let most = getrlimit(Resource::RLIMIT_NOFILE)
+        .map_or(CONNECTIONS, |(soft, _)| CONNECTIONS.min(soft / SHARE_OF_DESCRIPTORS));
     let (mut connections, handshakes) = (JoinSet::new(), Arc::new(Semaphore::new(HANDSHAKES)));
     while let Ok(turn) = handshakes.clone().acquire_owned().await {
         while connections.try_join_next().is_some() {}
         match listener.accept().await {
-            Ok((stream, _)) if connections.len() < CONNECTIONS => {
+            Ok((stream, _)) if (connections.len() as u64) < most => {
                 let (shared, acceptor) = (shared.clone(), acceptor.clone());
                 connections.spawn(async move {
                     // It fails only on a socket that is already closed, which the handshake then reports.

@@ -219,11 +219,13 @@ impl Rig {
         let (address, stop) = (settings.peer_address.clone(), CancellationToken::new());
         let (replica, engine) = Replica::new(settings, way.clone(), Arc::new(self.network.clone()), &registry).unwrap();
         self.network.listen(address, &replica);
-        let (serving, stopped) = (replica.clone(), CancellationToken::new());
-        ledger
-            .into_iter()
-            .zip([serving])
-            .for_each(|(ledger, it)| drop(tokio::spawn(ledger.run(move || it.is_ready(), stopped.clone()))));
+        let stopped = CancellationToken::new();
+        if let Some(ledger) = ledger {
+            // It outlasts the engine a little, because a write that has left goes on when its sender is killed.
+            let (serving, late) = (replica.clone(), CancellationToken::new());
+            tokio::spawn(ledger.run(move || serving.is_ready(), late.clone()));
+            tokio::spawn(stopped.clone().cancelled_owned().then(|()| sleep(WRITE_TIME)).map(move |()| late.cancel()));
+        }
         let ending = stopped.drop_guard();
         let task = tokio::spawn(engine.run(stop.clone()).map(|()| drop(ending)));
         self.replicas.push(Running { replica, way, task, stop, registry });
@@ -272,7 +274,7 @@ impl Rig {
     /// As Kubernetes holds it.
     pub async fn get(&self, name: &str) -> Value {
         self.catch_up().await;
-        serde_json::from_slice(&self.store.get(Kind::GameServer, &Key::new(NAMESPACE, name)).await.unwrap()).unwrap()
+        read(&self.store, name).await
     }
 
     pub async fn edit(&self, name: &str, patch: Value) {
@@ -281,7 +283,7 @@ impl Rig {
     }
 
     pub async fn delete(&self, name: &str) {
-        let mut metadata = self.get(name).await["metadata"].take();
+        let mut metadata = read(&self.store, name).await["metadata"].take();
         let version = serde_json::from_value(metadata["resourceVersion"].take()).unwrap();
         let expected = Expected { uid: metadata["uid"].as_str().unwrap().into(), version };
         self.store.delete(Kind::GameServer, &Key::new(NAMESPACE, name), &expected, Dependents::Collect).await.unwrap();
@@ -295,7 +297,7 @@ impl Rig {
     }
 
     pub async fn count_of(&self, name: &str) -> i64 {
-        self.get(name).await["status"]["counters"]["players"]["count"].as_i64().unwrap()
+        read(self.truth(), name).await["status"]["counters"]["players"]["count"].as_i64().unwrap()
     }
 
     pub fn writes(&self) -> usize {
@@ -305,6 +307,10 @@ impl Rig {
     pub fn conflicts(&self) -> f64 {
         self.replicas.iter().map(|running| running.metric(r#"writes_total{result="conflict"}"#)).sum()
     }
+}
+
+async fn read(store: &dyn Store, name: &str) -> Value {
+    serde_json::from_slice(&store.get(Kind::GameServer, &Key::new(NAMESPACE, name)).await.unwrap()).unwrap()
 }
 
 pub async fn until(holds: impl AsyncFn() -> bool) {

@@ -101,16 +101,20 @@ impl Server {
         patched(&self.shown, &json!({ "metadata": { "resourceVersion": version } }))
     }
 
-    /// The write that brings Kubernetes up to date. With `bare`, it has only the state and lanista's own annotations.
-    pub fn projection(&self, ledger: &str, address: &str, bare: bool) -> Option<Value> {
+    /// The write that brings Kubernetes up to date. After one refusal it leaves out labels and annotations that are
+    /// not lanista's own, and after two all of the status but the state.
+    pub fn projection(&self, ledger: &str, address: &str, refusals: u32) -> Option<Value> {
         let enrolment = Enrolment { place: self.place()?, ledger: ledger.into(), address: address.into() };
         let (mut patch, state) = self.all_pending();
-        if bare {
+        if refusals > 0 {
             let is_ours =
                 |name: &str| name.starts_with("lanista.dev/") || [keys::LAST_ALLOCATED, keys::ACK].contains(&name);
             let annotations = patch["metadata"]["annotations"].as_object().into_iter().flatten();
             let ours = annotations.filter(|(name, _)| is_ours(name)).map(|(name, value)| (name.clone(), value.clone()));
-            patch = json!({ "metadata": { "annotations": ours.collect::<Map<_, _>>() }, "status": { "state": state } });
+            patch["metadata"] = json!({ "annotations": ours.collect::<Map<_, _>>() });
+        }
+        if refusals > 1 {
+            patch["status"] = json!({ "state": state });
         }
         let mut annotations = json!({ ENROLMENT: (!self.is_leaving()).then(|| enrolment.to_string()) });
         if self.stored.claim.is_some_and(|claim| claim.is_none_or(|claim| claim.place != enrolment.place)) {

@@ -42,8 +42,8 @@ pub struct Upkeep {
     queued: Map<Key, Lane>,
     /// Servers that have been written to, and whose next state has not come back.
     written: Map<Key, ()>,
-    /// Servers for which Kubernetes refused the whole of the pending records.
-    refused: Map<Key, ()>,
+    /// How often Kubernetes has called a server's projection invalid.
+    refused: Map<Key, u32>,
     failed: VecDeque<(Key, Instant)>,
     is_enrolling: bool,
     records_this_tick: usize,
@@ -119,7 +119,11 @@ impl Session {
     fn write_for(&self, key: &Key, server: &Server) -> Option<Value> {
         self.lane(server)?;
         if let Standing::Enrolled { address, .. } = &server.stored.standing {
-            return server.projection(&self.ledger, self.address(Some(address)), self.upkeep.refused.contains_key(key));
+            return server.projection(
+                &self.ledger,
+                self.address(Some(address)),
+                self.upkeep.refused.get(key).copied().unwrap_or(0),
+            );
         }
         let place = Place { term: server.stored.version, count: 0 };
         let enrolment = Enrolment { place, ledger: self.ledger.clone(), address: self.address(None).into() };
@@ -171,7 +175,11 @@ impl Session {
         };
         self.shared.metrics.projections.with_label_values(&[result]).inc();
         let ("refused" | "failed", Err(error)) = (result, written) else { return };
-        let is_first_refusal = result == "refused" && self.upkeep.refused.insert(key.clone(), ()).is_none();
+        let mut is_first_refusal = false;
+        if result == "refused" {
+            let refusals = self.upkeep.refused.entry(key.clone()).or_default();
+            (is_first_refusal, *refusals) = (*refusals == 0, refusals.saturating_add(1));
+        }
         if is_first_refusal || self.upkeep.failed.is_empty() {
             tracing::warn!(server = ?key.to_string(), error = ?error.to_string(), "cannot write a game server; trying again");
         }

@@ -28,7 +28,7 @@ pub struct Overlay {
     pub sdk_key: Option<String>,
     records: BTreeMap<u64, Value>,
     /// The base with the records up to `applied`, or `None` if that has to be worked out again.
-    composed: Option<(Bytes, bool)>,
+    composed: Option<Bytes>,
     applied: u64,
     published: Version,
     /// A record that was asked for and may yet be stored. The outbox takes any newer version to settle its write,
@@ -100,26 +100,25 @@ impl Overlay {
         if self.open.is_some() {
             return None;
         }
-        let (mut object, mut has_ended) = self.composed.clone().unwrap_or_else(|| (self.base.clone(), false));
-        // A base that came while a write was open is shown together with the record that settles that write.
         let is_due = self.records.contains_key(&(self.applied + 1));
-        let from = if self.composed.is_some() { self.applied + 1 } else { 0 };
-        if !is_due && self.composed.is_some() {
-            return None;
-        }
+        // A base that came while a write was open is shown together with the record that settles that write.
+        let (mut object, from) = match &self.composed {
+            Some(_) if !is_due => return None,
+            Some(composed) => (composed.clone(), self.applied + 1),
+            None => (self.base.clone(), 0),
+        };
         self.applied += u64::from(is_due);
-        let mut server = if from == 0 { serde_json::from_slice::<Server>(&object).ok()? } else { Server::default() };
-        has_ended |= server.has_ended();
+        let mut server = serde_json::from_slice::<Server>(&object).ok()?;
         for mut patch in self.records.range(from..=self.applied).map(|(_, patch)| patch.clone()) {
-            if has_ended {
+            if server.has_ended() {
                 keep_state(&mut patch);
             }
             let after = patched(&object, &patch);
-            if let Ok(read) = serde_json::from_slice::<Server>(&after) {
-                (has_ended, object, server) = (read.has_ended(), after, read);
+            if let Ok(read) = serde_json::from_slice(&after) {
+                (object, server) = (after, read);
             }
         }
-        self.composed = Some((object, has_ended));
+        self.composed = Some(object);
         // Both parts only grow, so a sidecar that starts again goes on from about where the last one was.
         self.published = Version((self.published.0 + 1).max(self.base_version.0.saturating_add(self.applied)));
         server.metadata.resource_version = self.published;

@@ -87,12 +87,12 @@ async fn an_old_snapshot_applies_nothing_twice_and_running_replicas_put_back_wha
 
 #[tokio::test(start_paused = true)]
 async fn an_allocation_whose_labels_kubernetes_refuses_still_reaches_it() {
-    let (rig, mut spec) = (Rig::start(servers(1)).await, any_ready());
+    let (rig, mut spec) = (Rig::start(servers(1)).await, one_more());
     spec.labels.insert("mode".into(), "poison".into());
     let allocation = rig.ask(0, spec).await.unwrap();
     rig.project().await;
     let stored = rig.stored("gs-000").await;
-    assert_eq!(stored["status"]["state"], "Allocated");
+    assert_eq!((&stored["status"]["state"], players(&rig).await), (&json!("Allocated"), 1));
     assert_eq!(stored["metadata"]["annotations"][keys::ALLOCATION_ID], allocation.id);
 }
 
