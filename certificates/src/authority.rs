@@ -64,7 +64,7 @@ fn pair(certificate: Option<&Vec<u8>>, key: Option<&Vec<u8>>) -> Option<Generati
 
 impl Generation {
     fn new(times: Times) -> Result<Self, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let id: String = key.public_key_raw().iter().rev().take(8).map(|byte| format!("{byte:02x}")).collect();
         let ends = times.now + LIFETIMES * times.lifetime;
         let mut parameters = parameters(&format!("{OURS}{id}"), &BTreeSet::new(), times, ends)?;
@@ -132,7 +132,7 @@ impl Authority {
             Usage::Client => vec![Purpose::ClientAuth],
             Usage::Peer => vec![Purpose::ServerAuth, Purpose::ClientAuth],
         };
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate =
             parameters.signed_by(&key, &Issuer::from_ca_cert_pem(&signer.certificate.pem, &signer.key)?)?;
         Ok([("tls.crt".into(), certificate.pem().into()), ("tls.key".into(), key.serialize_pem().into())].into())
@@ -144,6 +144,11 @@ impl Authority {
 pub(crate) fn is_anothers(stored: &Data, now: i64) -> bool {
     let certificate = stored.get("tls.crt").and_then(|text| Certificate::first(text));
     certificate.is_some_and(|found| !found.issuer.starts_with(OURS) && found.has_left(10, now))
+}
+
+/// With rcgen's default, P-384, a handshake takes several times the CPU.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 #[cfg(test)]

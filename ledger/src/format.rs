@@ -31,9 +31,13 @@ pub struct Identity {
 
 impl Identity {
     pub fn generate() -> Result<Self, rcgen::Error> {
-        let made = rcgen::generate_simple_self_signed(["lanista-ledger".to_owned()])?;
-        let key = BASE64_STANDARD.encode(made.signing_key.serialize_der());
-        Ok(Self { certificate: BASE64_STANDARD.encode(made.cert.der()), key })
+        // Every sidecar shakes hands after a restart, and rcgen's default, P-384, takes many times as long.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["lanista-ledger".to_owned()])?.self_signed(&key)?;
+        Ok(Self {
+            certificate: BASE64_STANDARD.encode(certificate.der()),
+            key: BASE64_STANDARD.encode(key.serialize_der()),
+        })
     }
 
     /// The certificate and its key.
@@ -112,10 +116,14 @@ impl Record {
     }
 }
 
+fn header() -> String {
+    format!(r#"{{"format":{FORMAT},"#)
+}
+
 /// `value` is one of this module's structs.
 pub fn encode(value: &impl Serialize) -> Bytes {
     let fields = serde_json::to_vec(value).unwrap_or_default();
-    [format!(r#"{{"format":{FORMAT},"#).as_bytes(), fields.get(1..).unwrap_or_default()].concat().into()
+    [header().as_bytes(), fields.get(1..).unwrap_or_default()].concat().into()
 }
 
 pub fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, String> {
@@ -124,7 +132,9 @@ pub fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, String>
         format: u32,
     }
     let unreadable = |error| format!("cannot read the key {key:?}: {error}");
-    match serde_json::from_slice(value).map_err(unreadable)? {
+    // As `encode` writes it, the format can be told without a pass over the whole value.
+    let is_known = value.starts_with(header().as_bytes());
+    match if is_known { Header { format: FORMAT } } else { serde_json::from_slice(value).map_err(unreadable)? } {
         Header { format: FORMAT } => serde_json::from_slice(value).map_err(unreadable),
         Header { format } => Err(format!("the key {key:?} has format {format}, and this release reads only {FORMAT}")),
     }

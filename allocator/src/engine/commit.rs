@@ -90,6 +90,11 @@ impl Commits {
         !self.changed.is_empty()
     }
 
+    /// Writes in flight, and servers that wait for one.
+    pub fn load(&self) -> usize {
+        self.writes + self.sendable.len()
+    }
+
     pub fn is_pending(&self, name: &Name) -> bool {
         self.pending.contains_key(name)
     }

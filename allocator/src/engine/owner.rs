@@ -22,6 +22,8 @@ const MAX_LINKS: usize = 512;
 /// A decline also tells of other writes in flight on the same node, which the entry replica would try next.
 const MAX_RUMOURS: usize = 32;
 const RUMOUR_SEARCH: usize = 256;
+/// With this many writes of its own under way, a replica is in a burst.
+const BURST: usize = 24;
 
 struct Inbound {
     outbox: Outbox,
@@ -186,19 +188,27 @@ impl Core {
         if selector == Some(0) {
             return self.claim(ticket, chosen);
         }
+        // In a burst every replica fills the same nodes, so what this one takes for free in the other shards is
+        // mostly taken too. To send the request back would only have it lose another race.
+        if self.commits.load() >= BURST
+            && let Some(own) = self.index.pick_own(&ticket.job, &mut self.random).map(|own| own.stored.name.clone())
+        {
+            self.tell_why_not(&ticket, &chosen, version, 0);
+            return self.claim(ticket, own);
+        }
         let best = self.index.pick(&ticket.job, None, &mut self.random);
         let own = best.filter(|best| self.peers.owner(best.entry.slot()).is_none());
         match (own.map(|own| (own.selector, own.entry.stored.name.clone())), selector) {
             (Some((place, own)), _) if selector.is_none_or(|selector| place < selector) => self.claim(ticket, own),
             (_, Some(_)) => self.claim(ticket, chosen),
             (_, None) => {
-                self.tell_why_not(&ticket, &chosen, version);
+                self.tell_why_not(&ticket, &chosen, version, RUMOUR_SEARCH);
                 self.decline(ticket, Decline::Taken);
             }
         }
     }
 
-    fn tell_why_not(&mut self, ticket: &Ticket, chosen: &Name, version: Version) {
+    fn tell_why_not(&mut self, ticket: &Ticket, chosen: &Name, version: Version, search: usize) {
         let Caller::Peer(link) = ticket.caller else { return };
         let Some(inbound) = self.callers.links.get_mut(&link) else { return };
         // At the version that was chosen, a server is out of play only if it has been hidden as gone.
@@ -210,7 +220,7 @@ impl Core {
         if entry.stored.version > version {
             inbound.outbox.push(&Tell::State(entry.stored.clone()));
         }
-        let search = if std::mem::replace(&mut inbound.rumoured, true) { 0 } else { RUMOUR_SEARCH };
+        let search = if search > 0 && std::mem::replace(&mut inbound.rumoured, true) { 0 } else { search };
         let others = self.commits.names().take(search).filter(|name| *name != chosen);
         let neighbours = others
             .filter_map(|name| self.index.get(name))

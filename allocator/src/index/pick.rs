@@ -1,9 +1,9 @@
 //! Finds the server that a request should get, or counts why there is none.
 
-use lanista_api::allocation::{Explanation, Selector, SelectorState, Tally};
+use lanista_api::allocation::{AllocationSpec, Explanation, Selector, SelectorState, Tally};
 use lanista_api::resources::Scheduling;
 
-use super::query::{Order, Query};
+use super::query::{Order, Own, Query};
 use super::{Entry, Id, Index};
 use crate::model::{Job, Name, counters_match, lists_match};
 
@@ -26,8 +26,8 @@ impl Index {
                 Scheduling::Distributed if job.spec.priorities.is_empty() && !opens => Order::Random,
                 Scheduling::Distributed => Order::Priorities,
             };
-            let own_first = !shares || order == Order::Random;
-            let query = Query { job, selector, order, own_first, strict: false };
+            let own = if !shares || order == Order::Random { Own::First } else { Own::Alike };
+            let query = Query { job, selector, order, own, strict: false };
             // The best match nearly always passes the strict test, and the plain query's view serves more requests.
             let best = self.best(query, random)?;
             let id = match avoid {
@@ -39,6 +39,17 @@ impl Index {
         })?;
         self.latest.set(Some(id));
         Some(Pick { selector, entry: &self.entries[id] })
+    }
+
+    /// Our own best match of the first selector, for a request that orders servers by their nodes alone.
+    pub fn pick_own(&mut self, job: &Job, random: &mut fastrand::Rng) -> Option<&Entry> {
+        let AllocationSpec { scheduling, priorities, selectors, strict, .. } = &job.spec;
+        let selector = selectors
+            .first()
+            .filter(|_| *scheduling == Scheduling::Packed && priorities.is_empty() && !job.shares())?;
+        let id = self.best(Query { job, selector, order: Order::Packed, own: Own::Only, strict: *strict }, random)?;
+        self.latest.set(Some(id));
+        Some(&self.entries[id])
     }
 
     fn best(&mut self, query: Query<'_>, random: &mut fastrand::Rng) -> Option<Id> {
@@ -63,7 +74,8 @@ impl Index {
     fn scan(&self, query: Query<'_>, avoid: Option<Id>, random: &mut fastrand::Rng) -> Option<Id> {
         let groups = self.groups.matching(&query.job.namespace, query.selector);
         let members = self.members(&groups, query.selector.state);
-        let matches = members.filter(|&id| Some(id) != avoid && query.passes(self.entries[id].traits()));
+        let passes = |entry: &Entry| query.covers(self.owns(entry.slot)) && query.passes(entry.traits());
+        let matches = members.filter(|&id| Some(id) != avoid && passes(&self.entries[id]));
         matches.min_by_key(|&id| {
             let entry = &self.entries[id];
             let score = (query.order == Order::Packed).then(|| self.nodes[entry.node].score());

@@ -21,6 +21,15 @@ pub(super) enum Order {
     Random,
 }
 
+/// What it counts for that a server is in this replica's shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Own {
+    Alike,
+    /// It comes first among those that differ only by name.
+    First,
+    Only,
+}
+
 /// Sorts the node with the most Allocated servers first, then the one with the most Ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Score(Reverse<(u32, u32)>);
@@ -59,7 +68,7 @@ pub(super) struct Query<'a> {
     pub job: &'a Job,
     pub selector: &'a Selector,
     pub order: Order,
-    pub own_first: bool,
+    pub own: Own,
     /// Whether the job's strict actions are part of the test.
     pub strict: bool,
 }
@@ -68,7 +77,7 @@ impl Query<'_> {
     fn identity(&self) -> impl std::hash::Hash + Eq {
         let spec = &self.job.spec;
         let actions = self.strict.then_some((&spec.counters, &spec.lists));
-        (&*self.job.namespace, self.selector, self.order, self.own_first, &spec.priorities, actions)
+        (&*self.job.namespace, self.selector, self.order, self.own, &spec.priorities, actions)
     }
 
     pub fn hash(&self) -> u64 {
@@ -83,10 +92,14 @@ impl Query<'_> {
             && (!self.strict || self.job.admits(server))
     }
 
+    pub fn covers(&self, own: bool) -> bool {
+        own || self.own != Own::Only
+    }
+
     pub fn rank(&self, id: Id, entry: &Entry, own: bool) -> Rank {
         Rank {
             priorities: self.job.spec.priorities.iter().map(|priority| place(priority, entry.traits())).collect(),
-            foreign: self.own_first && !own,
+            foreign: self.own == Own::First && !own,
             name: entry.stored.name.name.clone(),
             id,
         }
@@ -110,7 +123,7 @@ fn place(priority: &Priority, server: &Traits) -> i64 {
 pub(super) struct Standing {
     job: Job,
     order: Order,
-    own_first: bool,
+    own: Own,
     strict: bool,
 }
 
@@ -124,13 +137,13 @@ impl Standing {
             spec.counters.clone_from(&query.job.spec.counters);
             spec.lists.clone_from(&query.job.spec.lists);
         }
-        let Query { order, own_first, strict, .. } = query;
-        Self { job: Job::new(&query.job.namespace, spec), order, own_first, strict }
+        let Query { order, own, strict, .. } = query;
+        Self { job: Job::new(&query.job.namespace, spec), order, own, strict }
     }
 
     pub fn query(&self) -> Query<'_> {
-        let Self { job, order, own_first, strict } = self;
-        Query { job, selector: &job.spec.selectors[0], order: *order, own_first: *own_first, strict: *strict }
+        let Self { job, order, own, strict } = self;
+        Query { job, selector: &job.spec.selectors[0], order: *order, own: *own, strict: *strict }
     }
 }
 

@@ -64,7 +64,7 @@ impl Views {
     pub fn offer(&mut self, id: Id, server: Id, entry: &Entry, own: bool, node: &mut Node) {
         let view = &mut self.views[id];
         let query = view.standing.query();
-        if query.passes(entry.traits()) {
+        if query.covers(own) && query.passes(entry.traits()) {
             view.len += 1;
             self.matches += 1;
             if view.matches.insert(query, server, entry, own) {
@@ -77,7 +77,7 @@ impl Views {
     pub fn withdraw(&mut self, id: Id, server: Id, entry: &Entry, own: bool, node: &mut Node) {
         let view = &mut self.views[id];
         let query = view.standing.query();
-        if query.passes(entry.traits()) {
+        if query.covers(own) && query.passes(entry.traits()) {
             view.len -= 1;
             self.matches -= 1;
             if view.matches.remove(query, server, entry, own) {

@@ -99,6 +99,22 @@ async fn packing_holds_across_shards() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn packing_holds_in_a_burst_however_it_is_spread_over_the_replicas() {
+    for entries in 1..=3_usize {
+        let rig = Rig::start(3, fleet(2000, 1)).await;
+        let client = async |at: usize| {
+            let mut nodes = Vec::new();
+            for _ in 0..3 {
+                nodes.push(rig.ask(at % entries, any_ready()).await.unwrap().node_name);
+            }
+            nodes
+        };
+        let nodes = distinct(&join_all((0..400).map(client)).await.concat());
+        assert!(nodes.len() <= 33, "{} nodes for 30 nodes' worth, through {entries} replicas", nodes.len());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_action_is_clamped_unless_the_request_is_strict() {
     let rig = Rig::start(3, [server("a", "node", 2), server("b", "node", 2), server("roomy", "node", 5)]).await;
     let mut spec = any_ready();

@@ -54,6 +54,8 @@ pub async fn run(report: &mut Report) {
     let (mut links, listeners) = games(cluster.store().await.unwrap(), &names).await;
     until(async || allocators.sum("lanista_ledger_sidecars", &[]).await == names.len() as f64).await;
 
+    // The API server has just opened a watch for each.
+    sleep(Duration::from_secs(3)).await;
     let cpu = || allocators.0.iter().map(|replica| cpu_time(replica.process.pid())).sum::<Duration>();
     let [own, etcd_pid] = [std::process::id(), etcd.pid().unwrap()];
     let before = [cpu(), cpu_time(etcd_pid), cpu_time(own)];

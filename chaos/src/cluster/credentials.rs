@@ -13,7 +13,7 @@ pub(super) struct Authority(Issuer<'static, KeyPair>);
 impl Authority {
     /// Writes `<name>.crt`.
     pub fn new(folder: &Scratch, name: &str) -> Result<Self, Error> {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         folder.write(&format!("{name}.crt"), params.self_signed(&key)?.pem())?;
@@ -25,7 +25,7 @@ impl Authority {
         let mut params = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
         params.distinguished_name.push(DnType::CommonName, name);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok((
             folder.write(&format!("{file}.crt"), params.signed_by(&key, &self.0)?.pem())?,
             folder.write(&format!("{file}.key"), key.serialize_pem())?,
@@ -38,12 +38,17 @@ pub(super) fn generate(folder: &Scratch) -> Result<(Authority, String), Error> {
     let authority = Authority::new(folder, "ca")?;
     authority.issue(folder, "apiserver", "kube-apiserver")?;
     Authority::new(folder, "front-proxy-ca")?.issue(folder, "front-proxy-client", "front-proxy-client")?;
-    let signer = KeyPair::generate()?;
+    let signer = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     folder.write("service-accounts.key", signer.serialize_pem())?;
     folder.write("service-accounts.pub", signer.public_key_pem())?;
     // A fresh key is the nearest source of secure random bytes; its end differs from key to key.
-    let token: String =
-        KeyPair::generate()?.public_key_raw().iter().rev().take(16).map(|b| format!("{b:02x}")).collect();
+    let token: String = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?
+        .public_key_raw()
+        .iter()
+        .rev()
+        .take(16)
+        .map(|b| format!("{b:02x}"))
+        .collect();
     folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"))?;
     Ok((authority, token))
 }

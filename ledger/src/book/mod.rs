@@ -2,6 +2,7 @@
 
 mod server;
 mod shift;
+mod splice;
 mod stored;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -13,6 +14,7 @@ use tokio::time::Instant;
 use self::server::Pending;
 pub use self::server::Server;
 pub use self::shift::Shifts;
+pub use self::splice::splice;
 pub use self::stored::{Standing, Stored};
 use crate::Map;
 use crate::format::Record;
@@ -86,7 +88,7 @@ impl Book {
             return false;
         };
         let is_next = server.place().is_some_and(|place| (place.term, place.count + 1) == (record.term, record.number));
-        if !is_next || server.is_leaving() {
+        if !is_next || server.is_leaving() || !record.patch.get().starts_with('{') {
             return false;
         }
         let (number, patch, last, bytes) = (record.number, record.patch.clone(), record.last, record.bytes());

@@ -1,5 +1,6 @@
 //! One server: what Kubernetes holds, and the records on top of that.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -7,11 +8,11 @@ use bytes::Bytes;
 use lanista_api::ledger::{CLAIM, ENROLMENT, Enrolment, Place, keep_state};
 use lanista_api::resources::State;
 use lanista_api::{Version, keys};
-use lanista_store::patched;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::stored::{Stored, state_named};
+use super::splice::{find, splice};
+use super::stored::Stored;
 
 /// A record that counted, and that Kubernetes does not hold yet.
 pub struct Pending {
@@ -34,13 +35,15 @@ pub struct Server {
 }
 
 /// Makes a record's patch fit the server's state, and moves that state on.
-fn advance(state: &mut State, is_deleting: bool, patch: &RawValue) -> Value {
-    let mut patch = serde_json::from_str(patch.get()).ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
+fn advance<'a>(state: &mut State, is_deleting: bool, patch: &'a RawValue) -> Cow<'a, str> {
     if is_deleting || state.is_terminal() {
+        let mut patch = serde_json::from_str(patch.get()).unwrap_or_default();
         keep_state(&mut patch);
+        return patch.to_string().into();
     }
-    *state = patch["status"]["state"].as_str().and_then(state_named).unwrap_or(*state);
-    patch
+    let named = find(patch.get().as_bytes(), &["status", "state"]).and_then(|name| serde_json::from_slice(name).ok());
+    *state = named.unwrap_or(*state);
+    patch.get().into()
 }
 
 /// Makes `first` the merge patch that does what it did and then what `second` does.
@@ -53,26 +56,27 @@ fn fold(first: &mut Value, second: Value) {
     }
 }
 
-fn stamp(patch: &mut Value, version: Version) {
-    fold(patch, json!({ "metadata": { "resourceVersion": version } }));
+fn stamped(object: &[u8], version: Version) -> Bytes {
+    splice(object, &format!(r#"{{"metadata":{{"resourceVersion":"{version}"}}}}"#))
 }
 
 impl Server {
     pub fn new(stored: Box<Stored>, pending: VecDeque<Pending>, version: Version) -> Self {
-        let mut server = Self { shown: Bytes::new(), state: stored.state, stored, pending, version };
-        let (mut patch, state) = server.all_pending();
-        stamp(&mut patch, version);
-        (server.shown, server.state) = (patched(&server.stored.object, &patch), state);
-        server
+        let (mut object, mut state) = (stored.object.clone(), stored.state);
+        for record in &pending {
+            object = splice(&object, &advance(&mut state, stored.is_deleting, &record.patch));
+        }
+        Self { shown: stamped(&object, version), state, stored, pending, version }
     }
 
-    /// The pending records as one patch, and the state that they leave.
-    fn all_pending(&self) -> (Value, State) {
+    /// The pending records as one patch.
+    fn all_pending(&self) -> Value {
         let (mut all, mut state) = (json!({}), self.stored.state);
         for record in &self.pending {
-            fold(&mut all, advance(&mut state, self.stored.is_deleting, &record.patch));
+            let patch = advance(&mut state, self.stored.is_deleting, &record.patch);
+            fold(&mut all, serde_json::from_str(&patch).unwrap_or_default());
         }
-        (all, state)
+        all
     }
 
     /// How far its records go, if it is enrolled.
@@ -91,21 +95,22 @@ impl Server {
     }
 
     pub fn add(&mut self, record: Pending, version: Version) {
-        let mut patch = advance(&mut self.state, self.stored.is_deleting, &record.patch);
-        stamp(&mut patch, version);
-        (self.shown, self.version) = (patched(&self.shown, &patch), version);
+        let object = splice(&self.shown, &advance(&mut self.state, self.stored.is_deleting, &record.patch));
+        (self.shown, self.version) = (stamped(&object, version), version);
+        // Most servers never have a second.
+        self.pending.reserve_exact(usize::from(self.pending.capacity() == 0));
         self.pending.push_back(record);
     }
 
     pub fn shown_at(&self, version: Version) -> Bytes {
-        patched(&self.shown, &json!({ "metadata": { "resourceVersion": version } }))
+        stamped(&self.shown, version)
     }
 
     /// The write that brings Kubernetes up to date. After one refusal it leaves out labels and annotations that are
     /// not lanista's own, and after two all of the status but the state.
     pub fn projection(&self, ledger: &str, address: &str, refusals: u32) -> Option<Value> {
         let enrolment = Enrolment { place: self.place()?, ledger: ledger.into(), address: address.into() };
-        let (mut patch, state) = self.all_pending();
+        let mut patch = self.all_pending();
         if refusals > 0 {
             let is_ours =
                 |name: &str| name.starts_with("lanista.dev/") || [keys::LAST_ALLOCATED, keys::ACK].contains(&name);
@@ -114,7 +119,7 @@ impl Server {
             patch["metadata"] = json!({ "annotations": ours.collect::<Map<_, _>>() });
         }
         if refusals > 1 {
-            patch["status"] = json!({ "state": state });
+            patch["status"] = json!({ "state": self.state });
         }
         let mut annotations = json!({ ENROLMENT: (!self.is_leaving()).then(|| enrolment.to_string()) });
         if self.stored.claim.is_some_and(|claim| claim.is_none_or(|claim| claim.place != enrolment.place)) {

@@ -2,26 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use lanista_api::Version;
+use lanista_api::ledger::shift;
 use lanista_api::resources::{Aggregate, Counter, State, Totals};
-use lanista_api::{Key, keys};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Book;
+use super::splice::find;
 use crate::Map;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Object {
-    metadata: Metadata,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    labels: BTreeMap<String, String>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -63,28 +52,38 @@ fn share(Status { state, counters, lists }: Status, sign: i32) -> Totals {
     }
 }
 
-/// For each server with pending records: its fleet, and its shift as of a version.
+fn difference(before: Status, after: Status) -> Totals {
+    let mut difference = share(after, 1);
+    shift(&mut difference, &share(before, -1));
+    difference
+}
+
+/// The shifts of servers that have counters or lists, which take a parse to work out, by each
+/// server's versions in Kubernetes and in the ledger.
 #[derive(Default)]
-pub struct Shifts(Map<Key, (lanista_api::Version, Option<(String, Totals)>)>);
+pub struct Shifts(Map<(u64, Version), Totals>);
 
 impl Shifts {
     /// By `<namespace>/<fleet>`.
     pub fn by_fleet(&mut self, book: &Book) -> BTreeMap<String, Totals> {
-        self.0.retain(|key, (version, _)| book.servers.get(key).is_some_and(|server| server.version == *version));
-        let mut fleets = BTreeMap::<String, Totals>::new();
+        let (mut known, mut fleets) = (std::mem::take(&mut self.0), BTreeMap::<_, Totals>::new());
         for (key, server) in book.servers.iter().filter(|(_, server)| !server.pending.is_empty()) {
-            if !self.0.contains_key(key) {
-                let [before, after] = [&server.stored.object, &server.shown]
-                    .map(|object| serde_json::from_slice::<Object>(object).unwrap_or_default());
-                let mut shift = share(after.status, 1);
-                lanista_api::ledger::shift(&mut shift, &share(before.status, -1));
-                let fleet = before.metadata.labels.get(keys::FLEET).map(|fleet| format!("{}/{fleet}", key.namespace));
-                self.0.insert(key.clone(), (server.version, fleet.map(|fleet| (fleet, shift))));
+            let Some(fleet) = &server.stored.fleet else { continue };
+            let sum = fleets.entry((&key.namespace, fleet)).or_default();
+            if !server.stored.has_usage {
+                let [before, after] =
+                    [server.stored.state, server.state].map(|state| Status { state, ..Status::default() });
+                shift(sum, &difference(before, after));
+                continue;
             }
-            if let Some((_, Some((fleet, shift)))) = self.0.get(key) {
-                lanista_api::ledger::shift(fleets.entry(fleet.clone()).or_default(), shift);
-            }
+            let read = |object: &[u8]| serde_json::from_slice(find(object, &["status"])?).ok();
+            let work_out =
+                || difference(read(&server.stored.object).unwrap_or_default(), read(&server.shown).unwrap_or_default());
+            let id = (server.stored.version, server.version);
+            let own = known.remove(&id).unwrap_or_else(work_out);
+            shift(sum, &own);
+            self.0.insert(id, own);
         }
-        fleets
+        fleets.into_iter().map(|((namespace, fleet), sum)| (format!("{namespace}/{fleet}"), sum)).collect()
     }
 }

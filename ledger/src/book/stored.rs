@@ -10,7 +10,9 @@ use lanista_api::resources::State;
 use lanista_api::{Key, Version, keys};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
+
+use super::splice;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
@@ -30,6 +32,9 @@ pub struct Stored {
     pub uid: Arc<str>,
     pub version: u64,
     pub state: State,
+    pub fleet: Option<Box<str>>,
+    /// Whether it has counters or lists.
+    pub has_usage: bool,
     pub is_deleting: bool,
     pub standing: Standing,
     /// The outer option says whether the annotation is there, and the inner whether it can be read.
@@ -54,6 +59,7 @@ struct Metadata<'a> {
     uid: Text<'a>,
     resource_version: Version,
     deletion_timestamp: Option<IgnoredAny>,
+    labels: Option<Labels<'a>>,
     annotations: Option<BTreeMap<Text<'a>, Text<'a>>>,
 }
 
@@ -61,21 +67,25 @@ struct Metadata<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Status<'a> {
     state: Option<Text<'a>>,
+    counters: Option<IgnoredAny>,
+    lists: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Labels<'a> {
+    #[serde(rename = "agones.dev/fleet")]
+    fleet: Option<Text<'a>>,
 }
 
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-static SLIM: LazyLock<Value> = LazyLock::new(|| json!({ "spec": null, "metadata": { "managedFields": null } }));
-static OURS: LazyLock<Value> = LazyLock::new(|| {
-    let mut patch = SLIM.clone();
-    patch["metadata"]["annotations"] = json!({ ENROLMENT: null, CLAIM: null });
-    patch
+const SLIM: &str = r#"{"metadata":{"managedFields":null},"spec":null}"#;
+static OURS: LazyLock<String> = LazyLock::new(|| {
+    let metadata = json!({ "annotations": { ENROLMENT: null, CLAIM: null }, "managedFields": null });
+    json!({ "metadata": metadata, "spec": null }).to_string()
 });
-
-pub fn state_named(name: &str) -> Option<State> {
-    State::ALL.into_iter().find(|state| state.as_str() == name)
-}
 
 impl Stored {
     /// It fails only on metadata that no API server would store.
@@ -94,16 +104,20 @@ impl Stored {
             }
             Some(_) => Standing::Foreign,
         };
-        let trim = if matches!(standing, Standing::Enrolled { .. }) { &*OURS } else { &*SLIM };
+        let trim = if matches!(standing, Standing::Enrolled { .. }) { &OURS } else { SLIM };
+        let Status { state, counters, lists } = status.unwrap_or_default();
+        let name = state.unwrap_or_default();
         let stored = Self {
             uid: (&*metadata.uid.0).into(),
             version: metadata.resource_version.0,
-            state: status.and_then(|status| state_named(&status.state?.0)).unwrap_or_default(),
+            state: State::ALL.into_iter().find(|state| state.as_str() == name.0).unwrap_or_default(),
+            fleet: metadata.labels.and_then(|labels| Some((&*labels.fleet?.0).into())),
+            has_usage: counters.is_some() || lists.is_some(),
             is_deleting: metadata.deletion_timestamp.is_some(),
             standing,
             claim: annotation(CLAIM).map(|claim| claim.parse().ok()),
             sdk_key: annotation(SDK_KEY).map(Into::into),
-            object: lanista_store::patched(object, trim),
+            object: splice(object, trim),
         };
         Ok((Key::new(metadata.namespace, metadata.name), Box::new(stored)))
     }

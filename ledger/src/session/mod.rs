@@ -15,6 +15,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::BoxStream;
+use lanista_api::ledger::Place;
 use lanista_api::resources::State;
 use lanista_api::{Key, Version};
 use lanista_store::{Page, StoreError, WatchEvent};
@@ -197,9 +198,11 @@ impl Session {
         self.commits.wants_mark |= self.shared.settings.observer;
         match change {
             Put((key, stored)) => {
-                // A server's start and a projection change nothing that a request waits for.
-                let is_projection = stored.place().is_some() && stored.state.is_protected() && stored.claim.is_none();
-                let is_news = (stored.state >= State::Ready && !is_projection) || stored.is_deleting;
+                // A server's start, its enrolment and a projection change nothing that a request waits for.
+                let is_ours =
+                    |place: Place| stored.state.is_protected() || (place.count == 0 && stored.state == State::Ready);
+                let is_upkeep = stored.place().is_some_and(is_ours) && stored.claim.is_none();
+                let is_news = (stored.state >= State::Ready && !is_upkeep) || stored.is_deleting;
                 self.commits.wants_mark |= is_news && self.commits.owns(&key);
                 self.order.add_change(stored.version, Change::Put(key, stored));
             }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanista_api::Key;
-use lanista_store::{StoreError, patched};
+use lanista_store::StoreError;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::{Ask, Reply, Route, Session};
 use crate::Map;
-use crate::book::{Server, Standing};
+use crate::book::{Server, Standing, splice};
 use crate::format::Record;
 
 /// How long a caller waits for its turn, and then for its record.
@@ -65,7 +65,7 @@ pub fn check_size(server: &Server, patch: &RawValue) -> Result<(), String> {
     if server.shown.len() + patch.get().len() <= ANNOTATION_BYTES {
         return Ok(());
     }
-    let after = patched(&server.shown, &serde_json::from_str(patch.get()).unwrap_or_default());
+    let after = splice(&server.shown, patch.get());
     let Object { metadata } = serde_json::from_slice(&after).unwrap_or_default();
     if metadata.annotations.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > ANNOTATION_BYTES {
         return Err(format!("metadata.annotations: Too long: must have at most {ANNOTATION_BYTES} bytes"));

@@ -27,7 +27,9 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, path.file_name().unwrap().to_string_lossy());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let issuer =
+            CertifiedIssuer::self_signed(params, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap())
+                .unwrap();
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, issuer.pem()).unwrap();
         Self(issuer)
@@ -38,7 +40,7 @@ impl Authority {
         let names = ["127.0.0.1", "localhost", "lanista-aggregated.default.svc"];
         let mut params = CertificateParams::new(names.map(String::from)).unwrap();
         adjust(&mut params);
-        let (key, pair) = (KeyPair::generate().unwrap(), Pair::in_folder(folder));
+        let (key, pair) = (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(), Pair::in_folder(folder));
         std::fs::write(&pair.crt, params.signed_by(&key, &self.0).unwrap().pem()).unwrap();
         std::fs::write(&pair.key, key.serialize_pem()).unwrap();
         pair

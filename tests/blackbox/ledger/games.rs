@@ -43,7 +43,8 @@ async fn the_game_hears_of_its_allocation_and_confirms_it_before_kubernetes_know
 
 #[tokio::test(start_paused = true)]
 async fn exactly_one_of_a_state_call_and_a_request_gets_the_server() {
-    let calls: [(fn(&Sdk), &str); 3] =
+    type Call = fn(&Sdk);
+    let calls: [(Call, &str); 3] =
         [(Sdk::allocate, "Allocated"), (|sdk| sdk.reserve(0), "Reserved"), (Sdk::shutdown, "Shutdown")];
     for (call, wanted) in calls {
         let (rig, sdk) = scene().await;
