@@ -171,10 +171,23 @@ impl Workload {
         Ok(())
     }
 
+    /// What Kubernetes itself says of a server that is stuck, and of its Pod.
+    pub async fn evidence(&self, store: &SharedStore, log: &Log) -> String {
+        let Some(key) = log.lock().current().find(is_restless).map(|server| self.key(&server.name)) else {
+            return String::new();
+        };
+        let read = async |kind, pointer| {
+            let object = store.get(kind, &key).await.map(|object| serde_json::from_slice::<Value>(&object));
+            object
+                .map_or_else(|error| error.to_string(), |it| json!(it.unwrap_or_default().pointer(pointer)).to_string())
+        };
+        let (state, node) = (read(Kind::GameServer, "/status/state").await, read(Kind::Pod, "/spec/nodeName").await);
+        format!(" (in Kubernetes its state is {state}, and its Pod's node {node})")
+    }
+
     /// Says what is still out of place, if anything.
     pub async fn settled(&self, store: &SharedStore, log: &Log) -> Result<(), String> {
-        let is_at_rest = |server: &&Revision| server.is(State::Ready) || server.is(State::Allocated);
-        if let Some(server) = log.lock().current().find(|server| !is_at_rest(server)) {
+        if let Some(server) = log.lock().current().find(is_restless) {
             return Err(format!("{} is still {}", server.name, server.condition()));
         }
         let fleets: Vec<Fleet> = list(store, Kind::Fleet, &self.scope()).await?;
@@ -208,6 +221,10 @@ impl Workload {
         }
         Ok(())
     }
+}
+
+fn is_restless(server: &&Revision) -> bool {
+    !server.is(State::Ready) && !server.is(State::Allocated)
 }
 
 #[derive(Deserialize)]

@@ -41,7 +41,8 @@ impl Index {
         Some(Pick { selector, entry: &self.entries[id] })
     }
 
-    /// Our own best match of the first selector, for a request that orders servers by their nodes alone.
+    /// Our own best match of the first selector, for a request that orders servers by their nodes alone. It opens
+    /// no node: only a pick over all shards may do that.
     pub fn pick_own(&mut self, job: &Job, random: &mut fastrand::Rng) -> Option<&Entry> {
         let AllocationSpec { scheduling, priorities, selectors, strict, .. } = &job.spec;
         let selector = selectors
@@ -49,7 +50,7 @@ impl Index {
             .filter(|_| *scheduling == Scheduling::Packed && priorities.is_empty() && !job.shares())?;
         let id = self.best(Query { job, selector, order: Order::Packed, own: Own::Only, strict: *strict }, random)?;
         self.latest.set(Some(id));
-        Some(&self.entries[id])
+        Some(&self.entries[id]).filter(|entry| self.nodes[entry.node].allocated > 0)
     }
 
     fn best(&mut self, query: Query<'_>, random: &mut fastrand::Rng) -> Option<Id> {

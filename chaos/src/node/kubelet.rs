@@ -56,7 +56,17 @@ impl Nodes {
         match (task, &self.settings.client) {
             (Task::Bind(node), Some(client)) => {
                 let binding = json!({ "metadata": { "name": key.name }, "target": { "kind": "Node", "name": node } });
-                send(client, http::Request::post(format!("{path}/binding")), binding).await
+                let sent = send(client, http::Request::post(format!("{path}/binding")), binding).await;
+                if sent != Err(StoreError::Conflict) {
+                    return sent;
+                }
+                // A Pod is given one binding, so a refusal counts only if it is true. One from an API server that
+                // is starting need not be.
+                let pod = serde_json::from_slice::<Value>(&self.store.get(Kind::Pod, key).await?).unwrap_or_default();
+                match pod["spec"]["nodeName"].is_string() || pod["metadata"]["deletionTimestamp"].is_string() {
+                    true => sent,
+                    false => Err(StoreError::Unknown("the binding was refused".into())),
+                }
             }
             (Task::Bind(node), None) => {
                 self.change_pod(key, Part::Main, |_| json!({ "spec": { "nodeName": node } })).await

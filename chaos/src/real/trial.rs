@@ -186,7 +186,8 @@ impl Trial {
             match state {
                 Ok(()) if was_settled && unchanged => return Ok(()),
                 _ if since.elapsed() > PATIENCE || started.elapsed() > 5 * PATIENCE => {
-                    return Err(Error::new(state.err().unwrap_or_else(|| "servers keep changing".into())));
+                    let why = state.err().unwrap_or_else(|| "servers keep changing".into());
+                    return Err(Error::new(why + &self.workload.evidence(&self.store, &self.log).await));
                 }
                 state => was_settled = state.is_ok(),
             }

@@ -32,7 +32,7 @@ fn the_promises_hold_with_a_ledger() {
 
 #[test]
 fn a_server_that_a_late_create_gives_a_second_pod_becomes_ready() {
-    hold(false, [452]);
+    hold(false, [452, 6044]);
 }
 
 #[test]

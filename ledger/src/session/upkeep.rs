@@ -21,7 +21,8 @@ use crate::book::{Server, Standing};
 const WRITES: usize = 16;
 /// This many records in one tick make a burst: more than an API server is likely to take.
 const BURST: usize = 50;
-/// A record waits this long, so that the game's first answer to it can share its write.
+/// A record waits this long, so that the game's first answer to it can share its write. So does an enrolment, so
+/// that it does not race a request that was waiting for the server.
 const GATHER: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -137,7 +138,7 @@ impl Session {
         let in_burst = upkeep.records_this_tick >= BURST || upkeep.calm_from.is_some_and(|calm| *now < calm);
         let holds = in_burst && book.backlog < shared.settings.backlog_limit / 2;
         let wait = if holds { shared.settings.hold.max(GATHER) } else { GATHER };
-        let waits = [(Lane::Urgent, Duration::ZERO), (Lane::Records, wait), (Lane::Enrolment, wait - GATHER)];
+        let waits = [(Lane::Urgent, Duration::ZERO), (Lane::Records, wait), (Lane::Enrolment, wait)];
         waits.into_iter().find_map(|(lane, wait)| {
             Some((upkeep.lanes[lane as usize].pop_front_if(|(_, since)| *now - *since >= wait)?.0, lane))
         })
