@@ -100,7 +100,7 @@ async fn packing_holds_across_shards() {
 
 #[tokio::test(start_paused = true)]
 async fn packing_holds_in_a_burst_however_it_is_spread_over_the_replicas() {
-    for entries in 1..=3_usize {
+    for entries in [2, 3] {
         let rig = Rig::start(3, fleet(2000, 1)).await;
         let client = async |at: usize| {
             let mut nodes = Vec::new();

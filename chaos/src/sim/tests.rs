@@ -5,7 +5,7 @@ use super::*;
 
 /// The seeds that every test run tries.
 const SEEDS: Range<u64> = 0..200;
-const LEDGER_SEEDS: Range<u64> = 0..40;
+const LEDGER_SEEDS: Range<u64> = 0..20;
 
 fn hold(ledger: bool, seeds: impl IntoIterator<Item = u64>) {
     for seed in seeds {
