@@ -21,6 +21,7 @@ const PENDING_CONNECTIONS: u32 = 4096;
 
 #[derive(clap::Args)]
 #[group(id = "ledger-flags")]
+#[cfg_attr(not(feature = "etcd"), allow(dead_code, reason = "the flags are there to be refused by name"))]
 pub struct Args {
     /// Commit to this etcd first, and to Kubernetes after. It must be your own, never the cluster's
     #[arg(long, env = "LEDGER", value_name = "URL,...", value_delimiter = ',', value_parser = url)]

@@ -1,14 +1,16 @@
 //! Takes one safeguard away, to show that the checker notices. Only tests compile this.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use lanista_api::ledger::CLAIM;
 use lanista_api::{Key, Kind, Version, keys};
 use lanista_store::{Dependents, Expected, Page, Part, Scope, SharedStore, Store, StoreError, WatchEvent, WatchStream};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::wire::{Role, Wire};
 use crate::workload;
@@ -110,6 +112,12 @@ impl Store for Careless {
     ) -> Result<(), StoreError> {
         match self.without {
             Safeguard::DeletePrecondition if dependents == Dependents::Collect => {
+                // The precondition matters only when a copy of a delete comes late, which few seeds bring about.
+                let (store, late) = (self.store.clone(), key.clone());
+                tokio::spawn(
+                    sleep(Duration::from_secs(4))
+                        .then(move |()| async move { workload::delete(&store, kind, &late).await }),
+                );
                 workload::delete(&self.store, kind, key).await
             }
             _ => self.store.delete(kind, key, expected, dependents).await,
