@@ -1,5 +1,6 @@
 //! What is done to real processes. One fault is over, and every replica ready again, before the next begins.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use lanista_api::Kind;
@@ -173,7 +174,7 @@ impl Fault {
                 number
             }
             Self::RollOut => {
-                let template = log.lock().faults.len() as u32 + 1;
+                let template = trial.template.fetch_add(1, Relaxed) + 1;
                 let number = trial.fault(format!("roll the fleets to template {template}"));
                 for pool in Pool::ALL {
                     persist(async || workload.roll_out(store, pool, template).await).await?;

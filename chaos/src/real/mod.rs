@@ -89,7 +89,7 @@ impl Local {
         let faults = async {
             let (mut random, mut kinds) = (fastrand::Rng::with_seed(self.settings.seed), Vec::new());
             sleep(self.pause).await;
-            for _ in 0..self.faults {
+            for left in (0..self.faults).rev() {
                 if kinds.is_empty() {
                     kinds.clone_from(&self.kinds);
                     random.shuffle(&mut kinds);
@@ -98,6 +98,10 @@ impl Local {
                 kind.inflict(&stack, &trial, &mut random).await?;
                 stack.recovered(&trial).await?;
                 sleep(self.pause).await;
+                // Other rollouts meet the faults that follow them. The last one meets only the load.
+                if kind == Fault::RollOut && left == 0 {
+                    stop.run_until_cancelled(trial.rolled_out()).await;
+                }
             }
             Ok(())
         };

@@ -1,7 +1,7 @@
 //! What every real run does: fill its fleets, keep clients busy, wait for things to settle, and check.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -22,7 +22,7 @@ use super::{Settings, interrupted};
 use crate::Report;
 use crate::check::Promise;
 use crate::cluster::Error;
-use crate::history::{Answer, Call, Excuse, History, Log};
+use crate::history::{Answer, Call, Excuse, History, Log, Revision};
 use crate::load::Client;
 use crate::workload::{Pool, Wish, Workload};
 
@@ -47,6 +47,8 @@ pub(super) struct Trial {
     pub workload: Workload,
     pub games: Arc<Games>,
     pub tasks: JoinSet<()>,
+    /// The number of the fleets' latest template.
+    pub template: AtomicU32,
     endpoints: Vec<Endpoint>,
     renewals: Arc<Mutex<Renewals>>,
     wishes: AtomicU64,
@@ -73,7 +75,8 @@ impl Trial {
         let renewals = Arc::default();
         tasks.spawn(Renewals::follow(Arc::clone(&renewals), log.clone(), store.clone(), lease_namespace.into()));
         let (settings, wishes, filled_in) = (settings.clone(), AtomicU64::new(0), Duration::ZERO);
-        Self { settings, log, store, workload, games, tasks, endpoints, renewals, wishes, filled_in }
+        let template = AtomicU32::new(0);
+        Self { settings, log, store, workload, games, tasks, template, endpoints, renewals, wishes, filled_in }
     }
 
     /// Creates the fleets, and waits until all their servers are Ready.
@@ -170,6 +173,19 @@ impl Trial {
             during.await
         };
         futures::future::join(during, join_all((0..clients).map(client))).await.0
+    }
+
+    /// Waits until no Ready server has an old template, or their number stops falling, which `settle` then reports.
+    pub async fn rolled_out(&self) {
+        let is_old = |server: &&Revision| server.is(State::Ready) && server.template != self.template.load(Relaxed);
+        let (mut fewest, mut since) = (usize::MAX, Instant::now());
+        while fewest > 0 && since.elapsed() < PATIENCE {
+            sleep(Duration::from_millis(500)).await;
+            let old = self.log.lock().current().filter(is_old).count();
+            if old < fewest {
+                (fewest, since) = (old, Instant::now());
+            }
+        }
     }
 
     /// Waits until two looks in a row find nothing out of place. Gives up once servers have not changed for long.
