@@ -95,8 +95,13 @@ impl Server {
     }
 
     pub fn add(&mut self, record: Pending, version: Version) {
-        let object = splice(&self.shown, &advance(&mut self.state, self.stored.is_deleting, &record.patch));
-        (self.shown, self.version) = (stamped(&object, version), version);
+        let patch = advance(&mut self.state, self.stored.is_deleting, &record.patch);
+        // Nearly every patch starts like this, and can then carry the version, which saves a pass over the object.
+        self.shown = match patch.strip_prefix(r#"{"metadata":{""#).filter(|rest| !rest.contains("resourceVersion")) {
+            Some(rest) => splice(&self.shown, &format!(r#"{{"metadata":{{"resourceVersion":"{version}","{rest}"#)),
+            None => stamped(&splice(&self.shown, &patch), version),
+        };
+        self.version = version;
         // Most servers never have a second.
         self.pending.reserve_exact(usize::from(self.pending.capacity() == 0));
         self.pending.push_back(record);
