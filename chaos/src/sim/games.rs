@@ -160,7 +160,7 @@ impl Game<'_> {
     }
 
     async fn host_room(&self) {
-        let mut left = 0;
+        let mut left = 0_i64;
         loop {
             self.until(|sight| sight.is_allocated).await;
             sleep(self.world.some_time(200, 3000)).await;
@@ -175,7 +175,9 @@ impl Game<'_> {
                 let present = self.sdk.counter(PLAYERS).map_or(0, |counter| counter.count);
                 let leaving = (self.world.between(1, 4) as i64).min(present);
                 if leaving > 0 && self.sdk.update_counter(PLAYERS, None, None, -leaving).is_ok() {
-                    left += leaving;
+                    // A game in the server's second Pod goes on from the count of the first.
+                    let stored = sight.annotations.get(workload::LEFT).and_then(|number| number.parse().ok());
+                    left = left.max(stored.unwrap_or_default()) + leaving;
                     _ = self.sdk.set_annotation("left", &left.to_string());
                 }
             }

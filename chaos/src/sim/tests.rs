@@ -36,6 +36,11 @@ fn a_server_that_a_late_create_gives_a_second_pod_becomes_ready() {
 }
 
 #[test]
+fn a_rooms_counter_adds_up_across_two_pods() {
+    hold(false, [2856]);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let timeline = |seed| Scenario { ledger: seed >= 4, ..Scenario::new(seed) }.run().unwrap().timeline();
     let first: Vec<_> = (0..6).map(timeline).collect();
