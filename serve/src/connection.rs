@@ -70,7 +70,11 @@ async fn speak(
         request.extensions_mut().insert(caller.clone());
         let exchange = Exchange::begin(activity.clone());
         let response = site.router.clone().call(request.map(|body| exchange.receive(body)));
-        async move { Ok::<_, Infallible>(response.await?.map(|body| exchange.answer(body))) }
+        async move {
+            let response = response.await?;
+            exchange.discard_unread().await;
+            Ok::<_, Infallible>(response.map(|body| exchange.answer(body)))
+        }
     });
     let mut builder = Builder::new(TokioExecutor::new());
     // hyper's own limit on reading headers would also close idle connections, under a client's next request.

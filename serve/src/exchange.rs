@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::time::{Instant, Sleep};
+use parking_lot::Mutex;
+use tokio::time::{Instant, Sleep, timeout};
 use tonic::Status;
 
 use crate::Limits;
@@ -21,6 +23,9 @@ const BYTES_A_REQUEST: usize = 4096;
 const FAIR_SHARE_BYTES: usize = 64 * 1024;
 /// A connection this young may simply not have had time to send a request.
 const GRACE: Duration = Duration::from_secs(1);
+/// The most that an answer waits for of a body that its handler left unread.
+const UNREAD_BYTES: u64 = 8 << 20;
+const UNREAD_TIME: Duration = Duration::from_secs(2);
 
 /// What one connection is doing.
 pub(crate) struct Activity {
@@ -71,11 +76,13 @@ pub(crate) struct Exchange {
     serving: AtomicBool,
     answered: AtomicBool,
     held: AtomicUsize,
+    unread: Mutex<Option<Incoming>>,
 }
 
 impl Exchange {
     pub fn begin(activity: Arc<Activity>) -> Arc<Self> {
-        let exchange = Self { activity, serving: false.into(), answered: false.into(), held: 0.into() };
+        let exchange =
+            Self { activity, serving: false.into(), answered: false.into(), held: 0.into(), unread: Mutex::default() };
         exchange.hold(BYTES_A_REQUEST);
         Arc::new(exchange)
     }
@@ -84,7 +91,14 @@ impl Exchange {
         if body.is_end_stream() {
             self.serve();
         }
-        Received { body, exchange: self.clone(), limit: None }
+        Received { body: Some(body), exchange: self.clone(), limit: None }
+    }
+
+    /// An answer that overtakes its request resets the stream or closes the connection, and clients such as curl
+    /// then report that instead of the answer.
+    pub async fn discard_unread(&self) {
+        let Some(mut body) = self.unread.lock().take() else { return };
+        let _ = timeout(UNREAD_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
     }
 
     pub fn answer(self: Arc<Self>, body: axum::body::Body) -> Answer {
@@ -132,17 +146,29 @@ impl Drop for Exchange {
 
 /// A request's body. Its errors are gRPC statuses, which tonic passes on and `Status::from_error` recovers.
 pub(crate) struct Received {
-    body: Incoming,
+    /// `None` after an error, so that the refusal waits for nothing.
+    body: Option<Incoming>,
     exchange: Arc<Exchange>,
     limit: Option<Pin<Box<Sleep>>>,
 }
 
-impl Body for Received {
-    type Data = Bytes;
-    type Error = Status;
+impl Drop for Received {
+    fn drop(&mut self) {
+        // A body of no stated length may be a gRPC stream, whose sender waits for the answer.
+        let ends_soon = |body: &Incoming| body.size_hint().exact().is_some_and(|left| left <= UNREAD_BYTES);
+        if let Some(body) = self.body.take().filter(|body| !body.is_end_stream() && ends_soon(body))
+            && !self.exchange.answered.load(Relaxed)
+        {
+            *self.exchange.unread.lock() = Some(body);
+        }
+    }
+}
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        let Self { body, exchange, limit } = &mut *self;
+impl Received {
+    fn poll_within_limits(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let Self { body: Some(body), exchange, limit } = self else {
+            return Poll::Ready(Some(Err(Status::unavailable("the request's body broke off"))));
+        };
         let polled = Pin::new(&mut *body).poll_frame(cx).map_err(|error| Status::from_error(error.into()));
         // Once the response has begun this is a stream, which may be silent for as long as it likes.
         if exchange.answered.load(Relaxed) {
@@ -169,13 +195,26 @@ impl Body for Received {
         }
         polled
     }
+}
+
+impl Body for Received {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let polled = self.poll_within_limits(cx);
+        if let Poll::Ready(Some(Err(_))) = polled {
+            self.body = None;
+        }
+        polled
+    }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.body.as_ref().is_some_and(Body::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.body.as_ref().map(Body::size_hint).unwrap_or_default()
     }
 }
 

@@ -137,3 +137,19 @@ async fn a_port_in_use_is_named() {
     let message = Listener::bind(server.address).err().unwrap().to_string();
     assert!(message.starts_with(&format!("cannot listen on {}: ", server.address)), "{message}");
 }
+
+#[tokio::test]
+async fn a_body_that_its_handler_leaves_unread_does_not_cost_the_connection() {
+    let server = Server::start(|_| {});
+    let unread = format!("POST /nowhere HTTP/1.1\r\ncontent-length: 500000\r\n\r\n{}", "x".repeat(500_000));
+    assert!(hears(&mut server.send(&(unread + QUICK)).await, "quick").await);
+}
+
+#[tokio::test]
+async fn a_refusal_is_sent_though_the_unread_body_never_comes() {
+    let server = Server::start(|_| {});
+    for length in ["content-length: 10", "content-length: 999999999", "transfer-encoding: chunked"] {
+        let mut stream = server.send(&format!("POST /nowhere HTTP/1.1\r\n{length}\r\n\r\n")).await;
+        assert!(hears(&mut stream, "404").await, "{length}");
+    }
+}

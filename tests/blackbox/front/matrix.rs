@@ -80,3 +80,20 @@ async fn grpc_has_health_and_reflection() {
     let refused = call(&["-d", &body], "allocation.AllocationService/Allocate").await.stderr;
     assert!(refused.contains("Code: NotFound") && refused.contains(r#""state": 1"#), "{refused}");
 }
+
+/// The body is larger than HTTP/2's first window, so each refusal is ready before curl has sent it all.
+#[tokio::test]
+async fn a_refusal_that_needs_no_body_reaches_a_caller_who_is_still_sending_one() {
+    let install = Install::shared(1).await;
+    let replica = install.start(&format!("{ONE_PORT} --disable-mtls")).await;
+    let body = format!("@{}", install.scratch.write("body", " ".repeat(2 << 20)).unwrap().display());
+    for (path, option, status) in [
+        ("/nowhere", "-XPOST", 404),
+        ("/gameserverallocation", "-XPUT", 405),
+        ("/gameserverallocation", "-Hgrpc-timeout: soon", 400),
+    ] {
+        let options = ["--http2", "--data-binary", &body, option];
+        let (got, text) = install.caller(None).curl(replica.port, path, &options).await;
+        assert!(got == status && text.contains("message") && !text.contains("curl:"), "{option}: {got} {text}");
+    }
+}
