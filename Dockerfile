@@ -8,9 +8,9 @@ RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-com
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --release --locked --bins --features "$FEATURES" \
-    && deploy/image/rootfs /images/lanista target/release/lanista \
-    && deploy/image/rootfs /images/lanista-sidecar target/release/lanista-sidecar
+    cargo build --profile dist --locked --bins --features "$FEATURES" \
+    && deploy/image/rootfs /images/lanista target/dist/lanista \
+    && deploy/image/rootfs /images/lanista-sidecar target/dist/lanista-sidecar
 
 FROM scratch AS lanista-sidecar
 COPY --from=build /images/lanista-sidecar /
