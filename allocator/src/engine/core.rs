@@ -216,9 +216,10 @@ impl Core {
 
     /// The store holds the request's allocation, from `version` on.
     pub fn grant(&mut self, mut ticket: Box<Ticket>, allocation: Allocation, version: Version) {
-        match ticket.role {
-            Role::Owner(..) => self.answer(ticket, Ok((allocation, version))),
-            _ if ticket.tag.is_some() => {
+        match (&ticket.role, ticket.tag) {
+            (Role::Owner(..), _) => self.answer(ticket, Ok((allocation, version))),
+            (_, Some(tag)) => {
+                self.keys.written(tag.key, version, self.watch.listing);
                 ticket.written = Some(allocation);
                 self.await_watch(ticket, version);
             }

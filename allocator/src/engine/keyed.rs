@@ -8,10 +8,14 @@ use lanista_shard::Slot;
 use super::Core;
 use super::key_table::{Holder, KeyTable, Standing};
 use super::replica::Shared;
+use super::sync::behind;
 use super::ticket::{Role, Ticket};
 use crate::model::{AllocationId, Draft, KeyHash, Name};
 use crate::peer::Decline;
 use crate::{AllocateError, Map};
+
+/// With this many keys written and not yet in the watch, new keys are refused.
+const MAX_UNSEEN: usize = 65_536;
 
 /// A write that allocates nothing.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,9 +40,22 @@ pub(super) struct Keys {
     pub table: KeyTable,
     /// For each key whose request is under way, the repeats that have come since.
     repeats: Map<KeyHash, VecDeque<Box<Ticket>>>,
+    /// Keys that we wrote, and the table may not show yet: the write's version, and the number of lists begun by then.
+    /// They outlast their requests, or each retry behind a lagging watch would take another server.
+    unseen: Map<KeyHash, (Version, u32)>,
 }
 
 impl Keys {
+    pub fn written(&mut self, key: KeyHash, version: Version, listing: u32) {
+        self.unseen.insert(key, (version, listing));
+    }
+
+    /// The list with this number is whole. It shows every write from before it began that the store still holds.
+    pub fn listed(&mut self, listing: u32) {
+        self.table.sweep(listing);
+        self.unseen.retain(|_, (_, during)| *during == listing);
+    }
+
     pub fn chore_done(&mut self, server: &Name, chore: &Chore) {
         if let Chore::Pin(key) = chore {
             self.table.mark_won(*key, server);
@@ -72,7 +89,7 @@ impl Core {
         ticket.tag = Some(tag);
         let holders: Vec<_> = self.keys.table.holders(&tag).collect();
         match holders.iter().min_by_key(|holder| holder.standing).map(|&best| best.clone()) {
-            None if ticket.written.is_none() => return Some(ticket),
+            None if ticket.written.is_none() => return self.check_unseen(ticket, tag.key),
             None => {
                 let why = "the allocation was over before it could be answered";
                 self.finish(ticket, Err(AllocateError::OutcomeUnknown(why.into())));
@@ -83,6 +100,16 @@ impl Core {
                 let why = "two allocations raced for this idempotency key, and the race is not settled";
                 self.finish(ticket, Err(AllocateError::OutcomeUnknown(why.into())));
             }
+        }
+        None
+    }
+
+    /// Returns the request, unless the table lacks its key only because the watch is behind.
+    fn check_unseen(&mut self, ticket: Box<Ticket>, key: KeyHash) -> Option<Box<Ticket>> {
+        match self.keys.unseen.get(&key) {
+            Some(&(version, _)) if version > self.watch.position => self.await_watch(ticket, version),
+            None if self.keys.unseen.len() >= MAX_UNSEEN => self.finish(ticket, Err(behind())),
+            _ => return Some(ticket),
         }
         None
     }
@@ -131,8 +158,9 @@ impl Core {
         }
     }
 
-    /// Every replica that saw a write lose tries to clear it away, since its own writer may be dead.
     pub(super) fn tick_keys(&mut self) {
+        self.keys.unseen.retain(|_, (version, _)| *version > self.watch.position);
+        // Every replica that saw a write lose tries to clear it away, since its own writer may be dead.
         for ((server, id), allocated_at) in &self.keys.table.losers {
             self.commits.add_chore(server, Chore::Disown(*id, allocated_at.clone()));
         }

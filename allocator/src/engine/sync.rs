@@ -19,11 +19,15 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long a request waits for a live watch to reach a version.
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
 
+pub(super) fn behind() -> AllocateError {
+    AllocateError::Unavailable("the allocator's watch is behind".into())
+}
+
 pub(super) struct Watch {
     /// Every change up to this version has been seen.
     pub position: Version,
     /// The number of lists begun.
-    listing: u32,
+    pub listing: u32,
     is_listing: bool,
     has_listed: bool,
     has_been_live: bool,
@@ -156,7 +160,7 @@ impl Core {
         for name in unlisted.map(|entry| entry.stored.name.clone()).collect::<Vec<_>>() {
             self.remove(&name, newest);
         }
-        self.keys.table.sweep(listing);
+        self.keys.listed(listing);
         (self.watch.is_listing, self.watch.has_listed) = (false, true);
         self.watch.position = listed;
         self.advance(listed);
@@ -247,7 +251,7 @@ impl Core {
         }
         let overdue = watch.awaiting.extract_if(.., |_, (since, _)| !sound || now - *since >= CATCH_UP_TIME);
         for (_, (_, ticket)) in overdue.collect::<Vec<_>>() {
-            self.finish(ticket, Err(AllocateError::Unavailable("the allocator's watch is behind".into())));
+            self.finish(ticket, Err(behind()));
         }
     }
 }

@@ -70,6 +70,24 @@ async fn a_key_is_forgotten_when_its_match_ends_or_after_an_hour() {
     assert_eq!(rig.in_state("Allocated").await.len(), 3);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_repeat_takes_no_second_server_while_the_watch_has_yet_to_show_the_first() {
+    for replicas in [1, 3] {
+        let (rig, spec) = (Rig::start(replicas, fleet(20, 1)).await, keyed(any_ready(), "key"));
+        let lag = |lagging| rig.replicas.iter().for_each(|running| _ = running.way.lagging.send_replace(lagging));
+        lag(true);
+        assert!(matches!(rig.ask(0, spec.clone()).await, Err(AllocateError::OutcomeUnknown(_))));
+        for repeat in 0..3 {
+            assert!(rig.ask(repeat % replicas, spec.clone()).await.is_err());
+        }
+        let taken = rig.in_state("Allocated").await;
+        assert_eq!(taken.len(), 1, "with {replicas} replicas");
+        lag(false);
+        assert!(taken.contains(rig.ask(0, spec).await.unwrap().name.as_str()));
+        assert_eq!(rig.writes(), 1);
+    }
+}
+
 /// The first try's write to `old` lands ten seconds late. The retry finds a better server, `new`.
 async fn race(spec: &AllocationSpec) -> Rig {
     let rig = Rig::start(1, [server("old", "node", 10)]).await;
