@@ -96,8 +96,12 @@ async fn prometheus_sees_the_known_values_through_a_load_and_a_change_of_leader(
         create(&store, Kind::Fleet, "default", &fleet(name, replicas)).await;
     }
     create(&store, Kind::FleetAutoscaler, "default", &autoscaler("arena")).await;
-    prometheus.shows(&[(r#"agones_fleets_replicas_count{name="arena", type="ready"}"#, 4.0)]).await;
-    ask(&allocators, 6, &request("arena"), 200).await;
+    // Within the buffer, so that none waits: the fleet would grow for it, and more than ten servers could start.
+    for (allocated, first) in [(0.0, 0), (2.0, 1), (4.0, 0)] {
+        let ready = (r#"agones_fleets_replicas_count{name="arena", type="ready"}"#, 4.0);
+        prometheus.shows(&[(BEFORE_THE_CHANGE[0].0, allocated), ready]).await;
+        ask(&allocators[first..], 2, &request("arena"), 200).await;
+    }
     prometheus.shows(&BEFORE_THE_CHANGE).await;
 
     counts(&prometheus, &controllers, r#"agones_gameservers_allocations_total{fleet_name="arena"}"#, 6.0).await;
