@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{FromRequest, Path, RawQuery, Request, State};
@@ -63,7 +63,7 @@ pub fn routes(sdk: Sdk) -> Router {
         .route("/alpha/player/count", count(Sdk::player_count))
         .route("/alpha/player/connected", get(connected_players))
         .route("/alpha/player/connected/{id}", get(is_player_connected))
-        .method_not_allowed_fallback(|| async { Refusal(Status::unimplemented("Method Not Allowed")) })
+        .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_path)
         .with_state(sdk)
 }
@@ -73,7 +73,22 @@ async fn unknown_path(request: Request) -> Response {
     if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
         return Status::unimplemented("the SDK has no such service").into_http();
     }
-    no_route(request.uri().path()).into_response()
+    let refusal = no_route(request.uri().path());
+    discard(request.into_body()).await;
+    refusal.into_response()
+}
+
+async fn wrong_method(body: Body) -> Refusal {
+    discard(body).await;
+    Refusal(Status::unimplemented("Method Not Allowed"))
+}
+
+/// A refusal that overtakes its request closes the connection, and the game may then see that instead.
+/// A body of no stated length may be a stream, whose sender waits for the answer.
+async fn discard(body: Body) {
+    if body.size_hint().exact().is_some_and(|length| length <= MAX_REQUEST_BYTES as u64) {
+        _ = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await;
+    }
 }
 
 fn no_route(path: &str) -> Refusal {

@@ -41,6 +41,19 @@ async fn a_bad_request_gets_its_code_and_its_cause_and_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_request_for_no_route_does_not_cost_the_connection() {
+    let sidecar = Sidecar::local(&["--local"]).await;
+    let mut socket = tokio::net::TcpStream::connect(("127.0.0.1", sidecar.http)).await.unwrap();
+    let post = |path| format!("POST {path} HTTP/1.1\r\ncontent-length: 1000000\r\n\r\n{}", " ".repeat(1_000_000));
+    let requests = post("/nothing") + &post("/gameserver") + "GET /gameserver HTTP/1.1\r\nconnection: close\r\n\r\n";
+    let mut replies = String::new();
+    socket.write_all(requests.as_bytes()).await.unwrap();
+    socket.read_to_string(&mut replies).await.unwrap();
+    let statuses: Vec<_> = replies.split("HTTP/1.1 ").skip(1).map(|reply| &reply[..3]).collect();
+    assert_eq!(statuses, ["404", "405", "200"]);
+}
+
+#[tokio::test]
 async fn a_mask_in_the_query_limits_a_list_update() {
     let sidecar = Sidecar::local(&["--local"]).await;
     let list = sidecar.ok("PATCH", "/v1beta1/lists/players?update_mask=values", r#"{"capacity":1,"values":["b","a"]}"#);
