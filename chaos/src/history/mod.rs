@@ -1,13 +1,15 @@
 //! What clients saw, what the store held and what was done to the system, on one clock.
 
 mod revision;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use lanista_api::{Kind, Version};
+use lanista_api::{Key, Kind, Version};
 use lanista_store::{Change, Scope, SharedStore, follow};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -196,6 +198,19 @@ impl Log {
             news.iter().for_each(&mut notice);
         }
     }
+
+    /// Reads the servers whose answered allocations the recorder has not seen, so that its lag does not pass for a loss.
+    pub async fn catch_up(&self, store: &SharedStore, namespace: &str) {
+        let unseen = self.lock().unseen_grants();
+        for name in unseen {
+            let Ok(object) = store.get(Kind::GameServer, &Key::new(namespace, &*name)).await else { continue };
+            let Ok(revision) = Revision::decode(&object) else { continue };
+            let mut history = self.lock();
+            if history.latest(&name).is_none_or(|known| known.version < revision.version) {
+                history.add(Revision { at: self.now(), after_gap: true, ..revision });
+            }
+        }
+    }
 }
 
 impl History {
@@ -212,6 +227,17 @@ impl History {
 
     pub fn latest(&self, name: &str) -> Option<&Revision> {
         self.servers.get(self.present.get(name)?)?.last()
+    }
+
+    /// The servers that an answer names with an allocation that no known state holds.
+    fn unseen_grants(&self) -> BTreeSet<Arc<str>> {
+        let stored: BTreeSet<_> =
+            self.servers.values().flatten().flat_map(|revision| &revision.journal).map(|entry| entry.id).collect();
+        let unseen = self.calls.iter().filter_map(|call| match &call.answer {
+            Answer::Granted { server, id } if !stored.contains(id) => Some(server.clone()),
+            _ => None,
+        });
+        unseen.collect()
     }
 
     /// The servers that exist, as they are now.

@@ -13,7 +13,7 @@ use lanista_store::{Scope, SharedStore};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::games::Games;
@@ -49,6 +49,8 @@ pub(super) struct Trial {
     pub tasks: JoinSet<()>,
     /// The number of the fleets' latest template.
     pub template: AtomicU32,
+    /// What the recorder follows.
+    truth: SharedStore,
     endpoints: Vec<Endpoint>,
     renewals: Arc<Mutex<Renewals>>,
     wishes: AtomicU64,
@@ -70,13 +72,13 @@ impl Trial {
         games.has_ledger = truth.is_some();
         let games = Arc::new(games);
         let (truth, scope) = truth.map_or_else(|| (store.clone(), workload.scope()), |truth| (truth, Scope::default()));
-        tasks.spawn(log.clone().record(truth, scope, move |server| _ = notices.send(server.clone())));
+        tasks.spawn(log.clone().record(truth.clone(), scope, move |server| _ = notices.send(server.clone())));
         tasks.spawn(games.clone().run(noticed));
         let renewals = Arc::default();
         tasks.spawn(Renewals::follow(Arc::clone(&renewals), log.clone(), store.clone(), lease_namespace.into()));
         let (settings, wishes, filled_in) = (settings.clone(), AtomicU64::new(0), Duration::ZERO);
         let template = AtomicU32::new(0);
-        Self { settings, log, store, workload, games, tasks, template, endpoints, renewals, wishes, filled_in }
+        Self { settings, log, store, workload, games, tasks, template, truth, endpoints, renewals, wishes, filled_in }
     }
 
     /// Creates the fleets, and waits until all their servers are Ready.
@@ -224,10 +226,12 @@ impl Trial {
                 _ => self.settle().await,
             }
         };
-        if let Err(error) = resumes.await {
-            self.log.found(Promise::Settles, error.to_string());
-        }
+        let settled = resumes.await;
         self.tasks.shutdown().await;
+        if let Err(error) = settled {
+            self.log.found(Promise::Settles, error.to_string());
+            _ = timeout(PATIENCE, self.log.catch_up(&self.truth, &self.workload.namespace)).await;
+        }
         let mut history = self.log.take();
         estimate_views(&mut history);
         let failures = history.calls.iter().filter(|call| call.answer.is_failure());
