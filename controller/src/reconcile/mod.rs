@@ -20,6 +20,7 @@ mod status;
 mod term;
 mod view;
 mod watch;
+mod window;
 mod world;
 
 #[cfg(test)]

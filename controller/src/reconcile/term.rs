@@ -17,6 +17,7 @@ use super::metrics::Metrics;
 use super::notes::Notes;
 use super::queue::Queue;
 use super::view::{Set, View};
+use super::window::Window;
 use super::world::{Cached, SharedWorld};
 use super::{Controller, Leader, Leadership, Settings, fleet, server, set};
 
@@ -49,6 +50,7 @@ pub(super) struct Wakers {
     fleets: Queue,
     fleet_statuses: Queue,
     pub fleet_changes: broadcast::Sender<Key>,
+    pub window: Window,
     pub metrics: Arc<Metrics>,
 }
 
@@ -84,6 +86,7 @@ impl Term {
             fleets: queue("agones.dev.FleetController", FLEET_PACE),
             fleet_statuses: queue("agones.dev.FleetStatus", STATUS_PACE),
             fleet_changes: broadcast::Sender::new(1024),
+            window: Window::new(&settings.limits, world.lock().cache.servers.position),
             metrics: metrics.clone(),
         });
         let mut writers = Vec::new();
@@ -154,16 +157,21 @@ impl Term {
     }
 
     pub async fn create<T: Cached>(&self, namespace: &str, object: &Value) -> Result<(), StoreError> {
-        self.learn::<T>(&self.store.create(T::KIND, namespace, object.to_string().into()).await?)
+        self.write::<T>(async { self.store.create(T::KIND, namespace, object.to_string().into()).await }).await
     }
 
     /// Patches an object if it is still as `view` shows it.
     pub async fn patch<T: Cached>(&self, view: &T, part: Part, patch: Value) -> Result<(), StoreError> {
-        self.learn::<T>(&self.store.patch(T::KIND, view.key(), part, view.version(), patch).await?)
+        self.write::<T>(async { self.store.patch(T::KIND, view.key(), part, view.version(), patch).await }).await
     }
 
-    fn learn<T: Cached>(&self, object: &Bytes) -> Result<(), StoreError> {
-        let view: T = decode(object)?;
+    async fn write<T: Cached>(&self, write: impl Future<Output = Result<Bytes, StoreError>>) -> Result<(), StoreError> {
+        let window = &self.wakers.window;
+        let place = if T::KIND == Kind::GameServer { Some(window.enter().await) } else { None };
+        let view: T = decode(&write.await?)?;
+        if let Some(place) = place {
+            window.hold(place, view.version());
+        }
         self.world.lock().learn(view);
         Ok(())
     }

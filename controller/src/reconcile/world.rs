@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lanista_api::Kind;
 use lanista_store::Change;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -42,6 +43,9 @@ impl World {
         let listed = matches!(change, Change::Listed(_));
         for edit in T::table(&mut self.cache).follow(change) {
             self.apply(&edit);
+        }
+        if let (Kind::GameServer, Some(wakers)) = (T::KIND, &self.wakers) {
+            wakers.window.watch_reached(self.cache.servers.position);
         }
         if listed && self.cache.is_listed() {
             self.warm.send_replace(true);

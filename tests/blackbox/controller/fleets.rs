@@ -5,6 +5,7 @@ use std::time::Duration;
 use lanista_api::Kind;
 use lanista_api::resources::{Aggregate, GameServerSet, State};
 use lanista_chaos::node::Game;
+use lanista_controller::reconcile::Leadership;
 use lanista_store::StoreError;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -247,4 +248,21 @@ async fn a_set_needs_no_fleet_and_a_fleet_may_have_the_longest_name() {
     }
     assert!(names(&rig.settles(&[(5, "v1", State::Ready)]).await).iter().all(|name| name.len() <= 63));
     assert_eq!(rig.list::<Value>(Kind::GameServerSet).await.len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lagging_watch_slows_the_writes_to_servers_and_never_stops_them() {
+    let rig = Rig::in_memory().await;
+    let controller = rig.start_with(Leadership::always(), |settings| settings.limits.workers = 80).await;
+    let written = || ["create", "patch"].map(|verb| controller.tap.count(verb, Kind::GameServer)).iter().sum::<usize>();
+    pass(1).await;
+    controller.tap.stall(&[Kind::GameServer]);
+    rig.create(&fleet(300, "v1")).await;
+    pass(4).await;
+    assert_eq!(written(), 80);
+    pass(4).await;
+    assert_eq!(written(), 160);
+    controller.tap.stall(&[]);
+    pass(2).await;
+    assert_eq!(rig.in_state(State::Ready).await.len(), 300);
 }

@@ -14,7 +14,7 @@ pub struct Table<T> {
     lists: u64,
     listing: bool,
     /// The watch has delivered every change up to here.
-    position: Version,
+    pub position: Version,
     pub listed: bool,
     pub live: bool,
 }
