@@ -10,7 +10,7 @@ async fn catching_up_clears_only_the_answers_that_the_store_holds() {
     let (store, log): (SharedStore, _) = (Arc::new(MemoryStore::new(Clock::default())), Log::start());
     for (name, journal) in [("kept", "1 0 0000000000000001"), ("lost", "")] {
         let metadata = json!({"name": name, "annotations": {keys::ALLOCATIONS: journal}});
-        let server = json!({"metadata": metadata, "status": {"state": "Allocated"}});
+        let server = json!({"apiVersion": "agones.dev/v1", "kind": "GameServer", "metadata": metadata, "status": {"state": "Allocated"}});
         store.create(Kind::GameServer, "games", server.to_string().into()).await.unwrap();
     }
     for (id, server) in [(1, "kept"), (2, "lost"), (3, "absent")] {

@@ -254,7 +254,11 @@ async fn a_set_needs_no_fleet_and_a_fleet_may_have_the_longest_name() {
 async fn a_lagging_watch_slows_the_writes_to_servers_and_never_stops_them() {
     let rig = Rig::in_memory().await;
     let controller = rig.start_with(Leadership::always(), |settings| settings.limits.workers = 80).await;
-    let written = || ["create", "patch"].map(|verb| controller.tap.count(verb, Kind::GameServer)).iter().sum::<usize>();
+    // A refused write gives the watch nothing to show.
+    let written = || {
+        let writes = controller.tap.writes();
+        writes.iter().filter(|write| write.kind == Kind::GameServer && matches!(write.result, Some(Ok(())))).count()
+    };
     pass(1).await;
     controller.tap.stall(&[Kind::GameServer]);
     rig.create(&fleet(300, "v1")).await;
