@@ -86,7 +86,7 @@ impl Term {
             fleets: queue("agones.dev.FleetController", FLEET_PACE),
             fleet_statuses: queue("agones.dev.FleetStatus", STATUS_PACE),
             fleet_changes: broadcast::Sender::new(1024),
-            window: Window::new(&settings.limits, world.lock().cache.servers.position),
+            window: Window::new(&settings.limits),
             metrics: metrics.clone(),
         });
         let mut writers = Vec::new();
@@ -169,10 +169,13 @@ impl Term {
         let window = &self.wakers.window;
         let place = if T::KIND == Kind::GameServer { Some(window.enter().await) } else { None };
         let view: T = decode(&write.await?)?;
-        if let Some(place) = place {
+        let mut world = self.world.lock();
+        if let Some(place) = place
+            && view.version() > world.cache.servers.position
+        {
             window.hold(place, view.version());
         }
-        self.world.lock().learn(view);
+        world.learn(view);
         Ok(())
     }
 

@@ -19,22 +19,17 @@ const HOLD_POLL: Duration = Duration::from_millis(500);
 
 pub(super) struct Window {
     places: Arc<Semaphore>,
-    state: Mutex<State>,
-}
-
-struct State {
-    position: Version,
-    unseen: Vec<(Version, Instant, Place)>,
+    unseen: Mutex<Vec<(Version, Instant, Place)>>,
 }
 
 pub(super) type Place = OwnedSemaphorePermit;
 
 impl Window {
     /// Wide enough for any one of the limits on parallel work to be reached.
-    pub fn new(limits: &Limits, position: Version) -> Self {
+    pub fn new(limits: &Limits) -> Self {
         let width = limits.workers.max(limits.creation_parallelism).max(limits.deletion_parallelism);
         let places = Arc::new(Semaphore::new(width.min(Semaphore::MAX_PERMITS)));
-        Self { places, state: Mutex::new(State { position, unseen: Vec::new() }) }
+        Self { places, unseen: Mutex::default() }
     }
 
     /// First come, first served. Dropping the place frees it.
@@ -44,22 +39,17 @@ impl Window {
             tokio::select! {
                 biased;
                 place = &mut place => return place.expect("the semaphore is never closed"),
-                () = sleep(HOLD_POLL) => self.state.lock().unseen.retain(|(_, at, _)| at.elapsed() < LONGEST_HOLD),
+                () = sleep(HOLD_POLL) => self.unseen.lock().retain(|(_, at, _)| at.elapsed() < LONGEST_HOLD),
             }
         }
     }
 
-    /// The write that had this place was stored as `version`.
+    /// The write that had this place was stored as `version`, which the watch has not reached.
     pub fn hold(&self, place: Place, version: Version) {
-        let mut state = self.state.lock();
-        if version > state.position {
-            state.unseen.push((version, Instant::now(), place));
-        }
+        self.unseen.lock().push((version, Instant::now(), place));
     }
 
     pub fn watch_reached(&self, position: Version) {
-        let mut state = self.state.lock();
-        state.position = position;
-        state.unseen.retain(|(version, ..)| *version > position);
+        self.unseen.lock().retain(|(version, ..)| *version > position);
     }
 }
