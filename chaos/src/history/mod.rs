@@ -178,7 +178,7 @@ impl Log {
                 Change::Listing => unlisted = Some(history.present.keys().cloned().collect()),
                 Change::Put(revision) => {
                     unlisted.iter_mut().for_each(|unlisted| _ = unlisted.remove(&revision.name));
-                    if history.latest(&revision.name).is_none_or(|known| known.version < revision.version) {
+                    if history.is_news(&revision) {
                         news.push(revision);
                     }
                 }
@@ -206,7 +206,7 @@ impl Log {
             let Ok(object) = store.get(Kind::GameServer, &Key::new(namespace, &*name)).await else { continue };
             let Ok(revision) = Revision::decode(&object) else { continue };
             let mut history = self.lock();
-            if history.latest(&name).is_none_or(|known| known.version < revision.version) {
+            if history.is_news(&revision) {
                 history.add(Revision { at: self.now(), after_gap: true, ..revision });
             }
         }
@@ -227,6 +227,10 @@ impl History {
 
     pub fn latest(&self, name: &str) -> Option<&Revision> {
         self.servers.get(self.present.get(name)?)?.last()
+    }
+
+    fn is_news(&self, revision: &Revision) -> bool {
+        self.latest(&revision.name).is_none_or(|known| known.version < revision.version)
     }
 
     /// The servers that an answer names with an allocation that no known state holds.
