@@ -8,7 +8,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-com
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --profile dist --locked --bins --features "$FEATURES" \
+    cargo build --profile dist --locked --bins --no-default-features --features "$FEATURES" \
     && deploy/image/rootfs /images/lanista target/dist/lanista \
     && deploy/image/rootfs /images/lanista-sidecar target/dist/lanista-sidecar
 

@@ -3,6 +3,7 @@
 #   kubectl apply --server-side --filename install.yaml
 ---
 # Source: lanista/templates/priority.yaml
+# Agones's class, for Pods of yours that name it. Its preemptionPolicy cannot be changed, so ours have another.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
@@ -14,7 +15,22 @@ metadata:
     heritage: Helm
     release: agones-manual
 value: 1000000
-description: Keeps the controllers and allocators running when a node is short of room.
+description: Goes before game servers, and preempts them on a full node.
+---
+# Source: lanista/templates/priority.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "agones-system-non-preempting"
+  labels:
+    app: agones
+    app.kubernetes.io/name: lanista
+    app.kubernetes.io/version: 0.1.0
+    heritage: Helm
+    release: agones-manual
+value: 1000000
+preemptionPolicy: Never
+description: Outlasts game servers on a node that is short of memory, and never preempts one.
 ---
 # Source: lanista/templates/allocator.yaml
 apiVersion: policy/v1
@@ -276,7 +292,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
 rules:
-  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch, patch]}
+  # act-as-sidecar allows nothing. By it, the policy lanista-sidecar knows whom to confine.
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch, patch, act-as-sidecar]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 # Source: lanista/templates/rbac.yaml
@@ -315,7 +332,7 @@ metadata:
     release: agones-manual
 rules:
   - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
-  - {apiGroups: [agones.dev], resources: [fleets], verbs: [list]}
+  - {apiGroups: [agones.dev], resources: [fleets], verbs: [list, watch]}
   - {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -786,7 +803,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 1000
         seccompProfile: {type: RuntimeDefault}
-      priorityClassName: "agones-system"
+      priorityClassName: "agones-system-non-preempting"
       tolerations:
         - effect: NoExecute
           key: agones.dev/agones-system
@@ -829,7 +846,7 @@ spec:
             - name: API_SERVER_QPS_BURST
               value: "500"
             - name: BIND
-              value: "0.0.0.0"
+              value: "::"
             - name: CLIENT_CA_DIR
               value: "/certs/client-ca"
             - name: DISABLE_MTLS
@@ -844,6 +861,8 @@ spec:
               value: "429"
             - name: LOG_LEVEL
               value: "info"
+            - name: MAX_LIST_ITEMS
+              value: "1000"
             - name: METRICS_PORT
               value: "8080"
             - name: PEER_PORT
@@ -942,7 +961,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 1000
         seccompProfile: {type: RuntimeDefault}
-      priorityClassName: "agones-system"
+      priorityClassName: "agones-system-non-preempting"
       tolerations:
         - effect: NoExecute
           key: agones.dev/agones-system
@@ -964,11 +983,11 @@ spec:
           args: [certificates]
           env:
             - name: BIND
-              value: "0.0.0.0"
+              value: "::"
             - name: CERTIFICATE_LIFETIME
               value: "8760h"
             - name: CERTIFICATE_PLAN
-              value: "{\"authorities\":[{\"callers\":[{\"name\":\"agones-mutation-webhook\",\"resource\":\"mutatingwebhookconfigurations\"},{\"name\":\"agones-validation-webhook\",\"resource\":\"validatingwebhookconfigurations\"},{\"name\":\"v1.allocation.agones.dev\",\"resource\":\"apiservices\"}],\"certificates\":[{\"names\":[\"agones-controller-service\",\"agones-controller-service.agones-system\",\"agones-controller-service.agones-system.svc\",\"agones-controller-service.agones-system.svc.cluster.local\"],\"namespace\":\"agones-system\",\"secret\":\"lanista-webhook-tls\",\"usage\":\"server\"}],\"secret\":\"lanista-webhook-ca\"},{\"certificates\":[{\"names\":[\"lanista-peer\"],\"namespace\":\"agones-system\",\"secret\":\"lanista-peer-tls\",\"usage\":\"peer\"}],\"secret\":\"lanista-peer-ca\"},{\"bundle\":{\"key\":\"tls-ca.crt\",\"secret\":\"allocator-tls-ca\"},\"certificates\":[{\"loadBalancer\":\"agones-allocator\",\"names\":[\"agones-allocator\",\"agones-allocator.agones-system\",\"agones-allocator.agones-system.svc\",\"agones-allocator.agones-system.svc.cluster.local\",\"localhost\",\"127.0.0.1\"],\"namespace\":\"agones-system\",\"secret\":\"allocator-tls\",\"usage\":\"server\"}],\"secret\":\"lanista-allocator-ca\"},{\"bundle\":{\"key\":\"lanista-client-ca.crt\",\"others\":{},\"secret\":\"allocator-client-ca\"},\"certificates\":[{\"namespace\":\"default\",\"secret\":\"allocator-client.default\",\"usage\":\"client\"}],\"secret\":\"lanista-client-ca\"}],\"namespace\":\"agones-system\",\"release\":\"agones-manual\"}"
+              value: "{\"authorities\":[{\"callers\":[{\"name\":\"agones-mutation-webhook\",\"resource\":\"mutatingwebhookconfigurations\"},{\"name\":\"agones-validation-webhook\",\"resource\":\"validatingwebhookconfigurations\"},{\"name\":\"v1.allocation.agones.dev\",\"resource\":\"apiservices\"}],\"certificates\":[{\"names\":[\"agones-controller-service\",\"agones-controller-service.agones-system\",\"agones-controller-service.agones-system.svc\",\"agones-controller-service.agones-system.svc.cluster.local\"],\"namespace\":\"agones-system\",\"secret\":\"lanista-webhook-tls\",\"usage\":\"server\"}],\"secret\":\"lanista-webhook-ca\"},{\"certificates\":[{\"names\":[\"lanista-peer\"],\"namespace\":\"agones-system\",\"secret\":\"lanista-peer-tls\",\"usage\":\"peer\"}],\"secret\":\"lanista-peer-ca\"},{\"bundle\":{\"key\":\"tls-ca.crt\",\"secret\":\"allocator-tls-ca\"},\"certificates\":[{\"loadBalancer\":\"agones-allocator\",\"names\":[\"agones-allocator\",\"agones-allocator.agones-system\",\"agones-allocator.agones-system.svc\",\"agones-allocator.agones-system.svc.cluster.local\",\"localhost\",\"127.0.0.1\"],\"namespace\":\"agones-system\",\"secret\":\"allocator-tls\",\"usage\":\"server\"}],\"secret\":\"lanista-allocator-ca\"},{\"bundle\":{\"formerKey\":\"lanista-client-ca.crt\",\"key\":\"lanista-namespaces.crt\",\"others\":{},\"secret\":\"allocator-client-ca\"},\"certificates\":[{\"names\":[\"default.namespace.lanista.dev\"],\"namespace\":\"default\",\"secret\":\"allocator-client.default\",\"usage\":\"client\"}],\"secret\":\"lanista-client-ca\"}],\"namespace\":\"agones-system\",\"release\":\"agones-manual\"}"
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
@@ -1036,7 +1055,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 1000
         seccompProfile: {type: RuntimeDefault}
-      priorityClassName: "agones-system"
+      priorityClassName: "agones-system-non-preempting"
       tolerations:
         - effect: NoExecute
           key: agones.dev/agones-system
@@ -1079,7 +1098,7 @@ spec:
             - name: API_SERVER_QPS_BURST
               value: "500"
             - name: BIND
-              value: "0.0.0.0"
+              value: "::"
             - name: CERT_FILE
               value: "/certs/webhook/tls.crt"
             - name: CLOUD_PRODUCT
@@ -1098,6 +1117,8 @@ spec:
               value: "64"
             - name: MAX_GAME_SERVER_DELETIONS_PER_BATCH
               value: "64"
+            - name: MAX_LIST_ITEMS
+              value: "1000"
             - name: MAX_POD_PENDING_COUNT
               value: "5000"
             - name: MAX_PORT
@@ -1130,6 +1151,8 @@ spec:
               value: "0"
             - name: SIDECAR_REQUESTS_RATE_LIMIT
               value: "500ms"
+            - name: SIDECAR_SECURITY_CONTEXT
+              value: "{\"allowPrivilegeEscalation\":false,\"capabilities\":{\"drop\":[\"ALL\"]},\"runAsNonRoot\":true,\"runAsUser\":1000,\"seccompProfile\":{\"type\":\"RuntimeDefault\"}}"
             - name: WEBHOOK_PORT
               value: "8081"
           ports:
@@ -1198,7 +1221,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 1000
         seccompProfile: {type: RuntimeDefault}
-      priorityClassName: "agones-system"
+      priorityClassName: "agones-system-non-preempting"
       tolerations:
         - effect: NoExecute
           key: agones.dev/agones-system
@@ -1233,7 +1256,7 @@ spec:
           args: [ping]
           env:
             - name: BIND
-              value: "0.0.0.0"
+              value: "::"
             - name: HTTP_RESPONSE
               value: "ok"
             - name: POD_NAME
@@ -1417,3 +1440,88 @@ spec:
       type: Queue
       # All replicas are one flow, whose hand holds 2,048 requests.
       queuing: {queues: 16, handSize: 8, queueLengthLimit: 256}
+---
+# Source: lanista/templates/sidecar-policy.yaml
+# RBAC lets a sidecar patch every GameServer in its namespace. This leaves it what the SDK changes, on its own.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "lanista-sidecar"
+  labels:
+    app: agones
+    app.kubernetes.io/name: lanista
+    app.kubernetes.io/version: 0.1.0
+    heritage: Helm
+    release: agones-manual
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [agones.dev], apiVersions: ["*"], resources: [gameservers], operations: [UPDATE]}
+  matchConditions:
+    # The sidecars' account; or a Pod under another that was given the sidecars' role, and is no administrator.
+    - name: is-a-sidecar
+      expression: >-
+        !(request.userInfo.username in ["system:serviceaccount:agones-system:agones-controller","system:serviceaccount:agones-system:agones-allocator"])
+        && request.userInfo.username.startsWith('system:serviceaccount:')
+        && (request.userInfo.username.endsWith(":agones-sdk")
+        || (request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].hasValue()
+        && authorizer.requestResource.check('act-as-sidecar').allowed()
+        && !authorizer.requestResource.check('delete').allowed()))
+  variables:
+    - {name: labels, expression: "object.metadata.?labels.orValue({})"}
+    - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: annotations, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: oldAnnotations, expression: "oldObject.metadata.?annotations.orValue({})"}
+  validations:
+    - expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')
+        && request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([]) == [request.name]
+      message: a game Pod's token can change only the GameServer of that Pod
+      reason: Forbidden
+    - expression: >-
+        object.spec == oldObject.spec
+        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+        && object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && object.?status.?nodeName.orValue('') == oldObject.?status.?nodeName.orValue('')
+        && object.?status.?address.orValue('') == oldObject.?status.?address.orValue('')
+        && object.?status.?addresses == oldObject.?status.?addresses
+        && object.?status.?ports == oldObject.?status.?ports
+      message: a game Pod's token cannot change its server's spec, owners, finalizers, node, addresses or ports
+      reason: Forbidden
+    - expression: >-
+        (object.?status.?state == oldObject.?status.?state
+        || object.?status.?state.orValue('') in ['RequestReady', 'Reserved', 'Allocated', 'Shutdown', 'Unhealthy'])
+        && object.?status.?eviction == oldObject.?status.?eviction
+      message: a game Pod's token can set only the states that the SDK sets, and cannot change its server's eviction
+      reason: Forbidden
+    # With another fleet's labels, a server would get that fleet's players.
+    - expression: >-
+        [variables.labels, variables.oldLabels].all(labels, labels.all(key,
+        key.startsWith('agones.dev/sdk-') || variables.labels[?key] == variables.oldLabels[?key]))
+      message: a game Pod's token can change only the labels that start with agones.dev/sdk-
+      reason: Forbidden
+    # With another server's idempotency keys, it would have that server's match taken back.
+    - expression: >-
+        [variables.annotations, variables.oldAnnotations].all(annotations, annotations.all(key,
+        !(key.startsWith('agones.dev/') || key.startsWith('lanista.dev/'))
+        || key.startsWith('agones.dev/sdk-') || key.startsWith('lanista.dev/sdk-')
+        || key in ['agones.dev/last-allocated', 'lanista.dev/allocation-id']
+        || variables.annotations[?key] == variables.oldAnnotations[?key]))
+      message: a game Pod's token cannot change the annotations of the allocator and the controller
+      reason: Forbidden
+---
+# Source: lanista/templates/sidecar-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "lanista-sidecar"
+  labels:
+    app: agones
+    app.kubernetes.io/name: lanista
+    app.kubernetes.io/version: 0.1.0
+    heritage: Helm
+    release: agones-manual
+spec:
+  policyName: lanista-sidecar
+  validationActions: [Deny]

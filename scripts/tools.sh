@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Defines `need PROGRAM...`, which puts each program on PATH. One that is not there yet comes from a package
-# manager, else from its makers' releases, and is kept in $LANISTA_TOOLS. Nothing needs root.
+# Defines `need PROGRAM...`, which puts each program on PATH. One that is not there yet comes from conda-forge, and is
+# kept in $LANISTA_TOOLS. Nothing needs root.
 
 tools=${LANISTA_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/lanista/tools}
 mkdir -p "$tools/bin"
@@ -8,10 +8,7 @@ tools=$(cd "$tools" && pwd)
 export PATH="$tools/bin:$PATH"
 
 kubernetes_version=1.34.3
-etcd_version=3.6.5
 helm_version=4.2.0
-grpcurl_version=1.9.3
-prometheus_version=3.5.0
 
 usable() {
     hash -r
@@ -22,15 +19,9 @@ usable() {
     esac
 }
 
-# from_apt PROGRAM: unpacks Debian's package, with package lists of our own if the system's do not serve.
+# from_apt PROGRAM PACKAGE: unpacks Debian's package, with package lists of our own if the system's do not serve.
 from_apt() {
-    command -v apt-get >/dev/null || return 1
-    local package own=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache")
-    case $1 in
-        etcd) package=etcd-server ;;
-        prometheus | promtool) package=prometheus ;;
-        *) return 1 ;;
-    esac
+    local package=$2 own=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache")
     mkdir -p lists/partial cache
     apt-get -qq download "$package" ||
         { apt-get -qq "${own[@]}" update && apt-get -qq "${own[@]}" download "$package"; } || return 1
@@ -58,57 +49,21 @@ from_conda() {
     ln -sf "$prefix/bin/$1" "$tools/bin/$1"
 }
 
-# download FOLDER_URL FILE SUMS: gets FILE, and checks it against the published SHA-256 in SUMS.
-download() {
-    local expected actual
-    curl --fail --silent --show-error --location --retry 3 --connect-timeout 20 \
-        --output "$2" "$1/$2" --output sums "$1/$3" || return 1
-    expected=$(awk -v file="$2" 'NF == 1 || $2 == file || $2 == "*" file { print $1; exit }' sums)
-    actual=$(sha256sum "$2" 2>/dev/null || shasum -a 256 "$2")
-    [[ -n $expected && $expected == "${actual%% *}" ]] || { echo "$2 does not match its checksum" >&2; return 1; }
-}
-
-# from_release PROGRAM: the build that its makers publish for Linux.
-from_release() {
-    local arch file
-    case $(uname -sm) in
-        "Linux x86_64") arch=amd64 ;;
-        "Linux aarch64") arch=arm64 ;;
-        *) return 1 ;;
-    esac
-    case $1 in
-        kube-apiserver | kube-controller-manager | kubectl)
-            download "https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$arch" "$1" "$1.sha256" ;;
-        etcd)
-            file=etcd-v$etcd_version-linux-$arch.tar.gz
-            download "https://github.com/etcd-io/etcd/releases/download/v$etcd_version" "$file" SHA256SUMS &&
-                tar -xzf "$file" --no-same-owner --strip-components 1 ;;
-        helm)
-            file=helm-v$helm_version-linux-$arch.tar.gz
-            download https://get.helm.sh "$file" "$file.sha256sum" &&
-                tar -xzf "$file" --no-same-owner --strip-components 1 ;;
-        grpcurl)
-            file=grpcurl_${grpcurl_version}_linux_${arch/amd64/x86_64}.tar.gz
-            download "https://github.com/fullstorydev/grpcurl/releases/download/v$grpcurl_version" "$file" \
-                "grpcurl_${grpcurl_version}_checksums.txt" && tar -xzf "$file" --no-same-owner ;;
-        prometheus | promtool)
-            file=prometheus-$prometheus_version.linux-$arch.tar.gz
-            download "https://github.com/prometheus/prometheus/releases/download/v$prometheus_version" "$file" \
-                sha256sums.txt && tar -xzf "$file" --no-same-owner --strip-components 1 ;;
-        *) false ;;
-    esac && chmod +x "$1" && mv "$1" "$tools/bin/"
-}
-
 get_tool() {
-    local source work
+    local work source=(from_conda "$1")
+    # conda-forge's builds of these are years older than Debian's.
+    if command -v apt-get >/dev/null; then
+        case $1 in
+            etcd) source=(from_apt etcd etcd-server) ;;
+            prometheus | promtool) source=(from_apt "$1" prometheus) ;;
+        esac
+    fi
     echo "getting $1 into $tools" >&2
-    for source in from_apt from_conda from_release; do
-        work=$(mktemp -d "$tools/partial.XXXXXX")
-        (cd "$work" && "$source" "$1") >&2 || true
-        rm -rf "$work"
-        usable "$1" && return
-        rm -f "$tools/bin/$1"
-    done
+    work=$(mktemp -d "$tools/partial.XXXXXX")
+    (cd "$work" && "${source[@]}") >&2 || true
+    rm -rf "$work"
+    usable "$1" && return
+    rm -f "$tools/bin/$1"
     echo "error: cannot get $1. Put it on PATH, or install micromamba, and run this again." >&2
     return 1
 }

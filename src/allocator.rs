@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use http::StatusCode;
-use lanista_allocator::front::{self, Front, FrontProxy, Protocols};
+use lanista_allocator::front::{self, ClientRights, Front, FrontProxy, Protocols};
 use lanista_allocator::{Allocator, GrpcNetwork, Replica, Settings};
 use lanista_api::allocation::json::UnknownFields;
 use lanista_ledger::Ledger;
@@ -53,6 +53,10 @@ pub struct Args {
     #[arg(long, env = "CLIENT_CA_DIR", value_name = "DIR", default_value = "/home/allocator/client-ca")]
     client_ca_dir: PathBuf,
 
+    /// Narrows the client of NAME.crt, in YAML: `NAME: {namespaces: [a, b], verbs: [allocate, list, release]}`
+    #[arg(long, env = "CLIENT_RIGHTS", value_name = "FILE")]
+    client_rights: Option<PathBuf>,
+
     /// The port for the aggregated API, which only the API server may call; -1 turns it off
     #[arg(long, env = "AGGREGATED_PORT", value_name = "N", default_value = "-1", allow_negative_numbers = true)]
     aggregated_port: Port,
@@ -84,6 +88,10 @@ pub struct Args {
     /// Do not serve the listings that `lanista get` reads
     #[arg(long, env = "DISABLE_LISTING")]
     disable_listing: bool,
+
+    /// The largest capacity that a request may give a list: that of the CRDs (Helm: gameservers.lists.maxItems)
+    #[arg(long, env = "MAX_LIST_ITEMS", value_name = "N", default_value_t = front::Settings::default().max_list_items)]
+    max_list_items: u32,
 
     /// The most requests that are queued; more are refused at once [default: 4096]
     #[arg(long, env = "QUEUE_LIMIT", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
@@ -210,7 +218,7 @@ impl Args {
         };
         let scheme = if client.is_some() { "https" } else { "http" };
         let network = GrpcNetwork::new(move |address: &str| {
-            lanista_serve::channel(&format!("{scheme}://{address}"), client.as_ref()).map_err(|error| error.to_string())
+            lanista_serve::channel(&format!("{scheme}://{address}"), client.as_ref())
         });
         Ok((self.listen(self.peer_port, "--peer-port")?.map(|listener| listener.tls(server)), network))
     }
@@ -237,15 +245,29 @@ impl Args {
         }
     }
 
-    fn front_settings(&self) -> front::Settings {
+    fn client_rights(&self) -> anyhow::Result<ClientRights> {
+        let Some(path) = &self.client_rights else { return Ok(ClientRights::default()) };
+        let fault = "--client-rights knows clients by their certificates, so --disable-tls and --disable-mtls void it";
+        ensure!(!self.disable_tls && !self.disable_mtls, fault);
+        let rights = ClientRights::file(path).context("--client-rights")?;
+        let clients = Trust::files(&self.client_ca_dir).map(|trust| trust.names()).unwrap_or_default();
+        for name in rights.names().iter().filter(|name| !clients.contains(name)) {
+            tracing::warn!(?name, ?clients, "--client-rights names a client that has no file in --client-ca-dir");
+        }
+        Ok(rights)
+    }
+
+    fn front_settings(&self) -> anyhow::Result<front::Settings> {
         let mut settings = front::Settings::default();
+        settings.client_rights = self.client_rights()?;
         settings.unallocated_status = self.http_unallocated_status_code;
         settings.unknown_fields =
             if self.ignore_unknown_fields { UnknownFields::Ignore } else { UnknownFields::Refuse };
+        settings.max_list_items = self.max_list_items;
         settings.listing = !self.disable_listing;
         settings.remote_timeout = self.remote_allocation_timeout;
         settings.total_remote_timeout = self.total_remote_allocation_timeout;
-        settings
+        Ok(settings)
     }
 }
 
@@ -265,12 +287,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let signal = service::shutdown()?;
     let proxy = FrontProxy::default();
     let ways_in = args.service_listeners()?;
+    let front_settings = args.front_settings()?;
     let aggregated = args.aggregated_listener(&proxy)?;
     let (peers, network) = args.peers()?;
     let probes = args.listen(args.service.metrics_port, "--metrics-port")?;
 
     let registry = Registry::new();
-    let store = args.service.store(&registry).await?;
+    let store: lanista_store::SharedStore = args.service.store(&registry).await?;
     let mut settings = args.engine_settings(peers.as_ref()).await;
     let ledger = args.ledger.open(&args.service, args.own_ip(), &store, &registry).await?;
     if ledger.is_some() && args.max_writes.is_none() {
@@ -279,7 +302,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let commits = ledger.as_ref().map_or_else(|| store.clone(), |(ledger, _)| ledger.store());
     let (replica, mut engine) = Replica::new(settings, commits, Arc::new(network), &registry)?;
     let shards = replica.clone();
-    let front = Front::new(Arc::new(replica.clone()), store.clone(), args.front_settings(), &registry)?
+    let front = Front::new(Arc::new(replica.clone()), store.clone(), front_settings, &registry)?
         .with_shards(move || shards.shards());
 
     // What is in `lasting` serves until the process ends, and what is in `draining` until `closing`.

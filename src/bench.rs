@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use lanista_api::allocation::limits;
-use lanista_chaos::load::Plan;
+use lanista_client::Plan;
 
 use crate::client::{self, Connection, Format, Request, print, print_json};
 use crate::service;

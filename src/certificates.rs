@@ -23,8 +23,8 @@ pub struct Args {
     #[arg(long, env = "CERTIFICATE_LIFETIME", value_name = "TIME", default_value = "8760h", value_parser = lifetime)]
     lifetime: Duration,
 
-    /// The address to listen on
-    #[arg(long, env = "BIND", value_name = "ADDR", default_value = "0.0.0.0")]
+    /// The address to listen on; :: is every one, IPv4 and IPv6
+    #[arg(long, env = "BIND", value_name = "ADDR", default_value = "::")]
     bind: IpAddr,
 
     /// The port of /live and /ready

@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Says how many there were.
 async fn delete_all(store: &KubeStore, kind: Kind, namespace: &str) -> anyhow::Result<usize> {
     let delete = async |Object { metadata }| {
-        let expected = Expected { uid: metadata.uid.clone(), version: metadata.resource_version };
+        let expected = Expected { uid: metadata.uid.clone(), version: Some(metadata.resource_version) };
         match store.delete(kind, &metadata.key(), &expected, Dependents::Collect).await {
             Err(StoreError::NotFound | StoreError::Conflict) => Ok(()),
             result => result,

@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use lanista_api::allocation::json::{UnknownFields, read_tree};
 use lanista_api::allocation::{GameServerAllocation, InvalidRequest};
-use lanista_api::manifest;
 use lanista_api::proto::error_detail::Reason;
 use lanista_api::proto::{AllocationError, AllocationRequest};
-use lanista_chaos::load::{Client, Protocol};
+use lanista_api::{manifest, syntax};
+use lanista_client::{Client, Protocol};
 use lanista_serve::{ClientTls, Identity, Trust};
 
 use crate::time::duration;
@@ -194,7 +194,7 @@ pub fn failure(url: &str, error: &AllocationError) -> anyhow::Error {
 
 /// Text from a server or a file, made safe for a terminal.
 pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "?")
+    text.replace(syntax::is_command, "?")
 }
 
 /// Prints a line. A reader that has gone, as `head` does, is no error.
@@ -206,5 +206,17 @@ pub fn print(line: impl std::fmt::Display) -> anyhow::Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(serde_json::to_string_pretty(value)?)
+    print(escaped(&serde_json::to_string_pretty(value)?))
+}
+
+/// The same JSON, made safe for a terminal. JSON itself escapes only the first 32 control characters.
+pub fn escaped(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c != '\n' && syntax::is_command(c) {
+            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => safe.push(c),
+        }
+    }
+    safe
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use lanista_controller::admission;
-use lanista_controller::reconcile::{Controller, Limits, PortRanges, Settings, SidecarMode, SidecarSettings};
+use lanista_controller::reconcile::{Controller, Limits, PortRanges, Settings, SidecarMode, SidecarSettings, Surge};
 use lanista_serve::{Identity, Listener, ServerTls, probes};
 use lanista_shard::election::{self, Election};
 use tokio_util::sync::CancellationToken;
@@ -116,10 +116,18 @@ struct Sidecar {
     #[arg(long, env = "SIDECAR_RUN_AS_USER", value_name = "UID", default_value_t = SidecarSettings::default().run_as_user)]
     sidecar_run_as_user: u32,
 
+    /// Its whole securityContext, in place of one that passes the restricted level with that user
+    #[arg(long, env = "SIDECAR_SECURITY_CONTEXT", value_name = "JSON", default_value = "", hide_default_value = true)]
+    sidecar_security_context: String,
+
     /// Passed to it as REQUESTS_RATE_LIMIT
     #[arg(long, env = "SIDECAR_REQUESTS_RATE_LIMIT", value_name = "TIME", default_value = "500ms")]
     #[arg(value_parser = |text: &str| duration(text).map(|_| text.to_owned()))]
     sidecar_requests_rate_limit: String,
+
+    /// The largest capacity that a game may give a list: that of the CRDs (Helm: gameservers.lists.maxItems)
+    #[arg(long, env = "MAX_LIST_ITEMS", value_name = "N", default_value_t = SidecarSettings::default().max_list_items)]
+    max_list_items: u32,
 
     /// The service account of a Pod whose template names none
     #[arg(long, env = "SDK_SERVICE_ACCOUNT", value_name = "NAME", default_value_t = SidecarSettings::default().service_account)]
@@ -171,6 +179,11 @@ impl Args {
             settings.ports = settings.ports.with(name, *min, *max)?;
         }
 
+        if self.service.feature_gate("RollingUpdateSurge") == Some(true) {
+            settings.surge = Surge::WhileBusy;
+        }
+        settings.player_tracking = self.service.feature_gate("PlayerTracking") == Some(true);
+
         let sidecar = &mut settings.sidecar;
         if self.service.feature_gate("SidecarContainers") == Some(false) {
             sidecar.mode = SidecarMode::Classic;
@@ -185,7 +198,12 @@ impl Args {
         sidecar.cpu_limit.clone_from(&given.sidecar_cpu_limit);
         sidecar.memory_request.clone_from(&given.sidecar_memory_request);
         sidecar.memory_limit.clone_from(&given.sidecar_memory_limit);
+        sidecar.max_list_items = given.max_list_items;
         sidecar.run_as_user = given.sidecar_run_as_user;
+        if !given.sidecar_security_context.trim().is_empty() {
+            sidecar.security_context = serde_json::from_str(&given.sidecar_security_context)
+                .context("--sidecar-security-context is not JSON")?;
+        }
         sidecar.requests_rate_limit.clone_from(&given.sidecar_requests_rate_limit);
         sidecar.service_account.clone_from(&given.sdk_service_account);
 
@@ -216,15 +234,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (settings, stop) = (args.settings()?, service::shutdown()?);
     let registry = prometheus::Registry::new();
     let store = args.service.store(&registry).await?;
+    let webhooks = admission::router(settings.player_tracking);
     let controller = Controller::new(store.clone(), settings, &registry)?;
-    let election =
-        Election::new(store, election::Settings::new(args.service.lease_namespace(), args.service.identity()));
+    let candidacy = election::Settings::new(args.service.lease_namespace(), args.service.identity());
+    let election = Election::new(store.clone(), store.client(lanista_api::Kind::Lease, &candidacy.lease)?, candidacy);
     let leadership = election.leadership().subscribe().into();
 
     let (warm, closing) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
     let mut listeners = tokio::task::JoinSet::new();
     if let Some(listener) = args.webhook_listener()? {
-        listeners.spawn(listener.serve(admission::router(), closing.clone()));
+        listeners.spawn(listener.serve(webhooks, closing.clone()));
     }
     if let Some(address) = args.service.metrics_address() {
         let (warm, stop) = (warm.clone(), stop.clone());

@@ -1,12 +1,13 @@
 //! `lanista example-game`: echoes UDP packets and TCP lines, and takes some of them as commands for the SDK.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::StreamExt;
 use lanista_api::keys;
+use lanista_serve::socket;
 use lanista_sidecar::proto::stable::{Empty, GameServer, KeyValue};
 use lanista_sidecar::proto::{beta, extension, stable};
 use tokio::io::AsyncWriteExt;
@@ -75,12 +76,12 @@ impl Game {
         let given = status.ports.first().and_then(|port| u16::try_from(port.port).ok());
         let bind = args.bind.or(status.address.parse().ok().filter(IpAddr::is_loopback));
         let address = (
-            bind.unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            bind.unwrap_or(Ipv6Addr::UNSPECIFIED.into()),
             args.port.or(given).context("the server has no port; pass --port")?,
         );
-        let cannot_listen = || format!("cannot listen on {}:{}", address.0, address.1);
-        let udp = UdpSocket::bind(address).await.with_context(cannot_listen)?;
-        let tcp = TcpListener::bind(address).await.with_context(cannot_listen)?;
+        let cannot_listen = || format!("cannot listen on {}", SocketAddr::from(address));
+        let udp = socket::udp(address.into()).with_context(cannot_listen)?;
+        let tcp = socket::tcp(address.into()).with_context(cannot_listen)?;
         self.sdk().ready(Empty {}).await?;
         println!("listening on port {}, UDP and TCP", address.1);
         tokio::join!(self.ping(), self.follow(!args.no_ack), self.serve_udp(udp), self.serve_tcp(tcp));

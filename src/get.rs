@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use jiff::Timestamp;
 use lanista_api::keys;
-use lanista_chaos::load::Protocol;
+use lanista_client::Protocol;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

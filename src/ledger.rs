@@ -11,13 +11,10 @@ use lanista_ledger::etcd::Etcd;
 use lanista_ledger::{Ledger, Settings};
 use lanista_store::SharedStore;
 use prometheus::Registry;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 
 use crate::service;
 use crate::time::up_to_a_day;
-
-/// After a restart, every sidecar connects at once.
-const PENDING_CONNECTIONS: u32 = 4096;
 
 #[derive(clap::Args)]
 #[group(id = "ledger-flags")]
@@ -127,13 +124,8 @@ impl Args {
             return Ok(None);
         }
         let (etcd, bind) = (self.etcd()?, SocketAddr::new(service.bind, self.ledger_port));
-        let listen = || {
-            let socket = if bind.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(bind)?;
-            socket.listen(PENDING_CONNECTIONS)
-        };
-        let listener = listen().with_context(|| format!("--ledger-port: cannot listen on {bind}"))?;
+        let listener =
+            lanista_serve::socket::tcp(bind).with_context(|| format!("--ledger-port: cannot listen on {bind}"))?;
         let address = SocketAddr::new(own_ip.await, listener.local_addr()?.port());
         tracing::info!(%address, "serving sidecars");
         let mut settings = Settings::new(service.identity(), address.to_string());

@@ -4,6 +4,7 @@ mod allocate;
 mod allocator;
 mod bench;
 mod certificates;
+#[cfg(feature = "chaos")]
 mod chaos;
 mod check;
 mod cleanup;
@@ -55,6 +56,7 @@ enum Command {
     /// Send load to an Agones-compatible allocator
     Bench(Box<bench::Args>),
     /// Check the promises under kills, freezes and partitions
+    #[cfg(feature = "chaos")]
     Chaos(Box<chaos::Args>),
     /// Run a small echo game that uses the SDK
     ExampleGame(Box<example_game::Args>),
@@ -75,11 +77,13 @@ async fn main() -> ExitCode {
         Command::Cleanup(args) => cleanup::run(*args).await,
         Command::Ping(args) => ping::run(*args).await,
         Command::Bench(args) => bench::run(*args).await,
+        #[cfg(feature = "chaos")]
         Command::Chaos(args) => chaos::run(*args).await,
         Command::ExampleGame(args) => example_game::run(*args).await,
     };
     result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        let lines = Vec::from_iter(format!("{error:#}").lines().map(client::printable));
+        eprintln!("error: {}", lines.join("\n"));
         ExitCode::FAILURE
     })
 }

@@ -5,15 +5,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use lanista_serve::{Limits, Listener, ping};
-use tokio::net::UdpSocket;
+use lanista_serve::{Limits, Listener, ping, socket};
 
 use crate::service::{self, Logging};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The address to listen on
-    #[arg(long, env = "BIND", value_name = "ADDR", default_value = "0.0.0.0")]
+    /// The address to listen on; :: is every one, IPv4 and IPv6
+    #[arg(long, env = "BIND", value_name = "ADDR", default_value = "::")]
     bind: IpAddr,
 
     /// The port, for both HTTP and UDP
@@ -49,7 +48,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     (limits.first_request, limits.idle) = (Duration::from_secs(10), Duration::from_secs(75));
     let http = Listener::bind(SocketAddr::new(args.bind, args.port))?.limits(limits);
     let address = http.address();
-    let udp = UdpSocket::bind(address).await.with_context(|| format!("cannot listen on {address} for UDP"))?;
+    let udp = socket::udp(address).with_context(|| format!("cannot listen on {address} for UDP"))?;
     tracing::info!(%address, "answering HTTP and UDP");
     tokio::select! {
         biased;

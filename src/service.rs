@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use lanista_api::syntax;
-use lanista_store::{KubeSettings, KubeStore, SharedStore};
+use lanista_store::{KubeSettings, KubeStore};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -28,8 +28,8 @@ pub struct Args {
     #[arg(long, env = "IDENTITY", value_name = "NAME", value_parser = name)]
     identity: Option<String>,
 
-    /// The address to listen on
-    #[arg(long, env = "BIND", value_name = "ADDR", default_value = "0.0.0.0")]
+    /// The address to listen on; :: is every one, IPv4 and IPv6
+    #[arg(long, env = "BIND", value_name = "ADDR", default_value = "::")]
     pub bind: IpAddr,
 
     /// The port of /live, /ready and /metrics; -1 turns it off
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(long, env = "LEASE_NAMESPACE", value_name = "NS", value_parser = namespace, alias = "pod-namespace")]
     lease_namespace: Option<String>,
 
-    /// Agones's gates, as A=true&B=false. Every feature is on, and only SidecarContainers=false has an effect
+    /// Agones's gates, as A=true&B=false. Only SidecarContainers, RollingUpdateSurge and PlayerTracking have an effect
     #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
     feature_gates: FeatureGates,
 
@@ -73,7 +73,7 @@ impl Args {
     }
 
     /// The store, with its requests counted in `registry`.
-    pub async fn store(&self, registry: &prometheus::Registry) -> anyhow::Result<SharedStore> {
+    pub async fn store(&self, registry: &prometheus::Registry) -> anyhow::Result<Arc<KubeStore>> {
         let mut settings = KubeSettings::default();
         (settings.qps, settings.burst) = (self.api_server_qps, self.api_server_qps_burst);
         settings.metrics = Some(registry.clone());
@@ -192,7 +192,8 @@ impl Logging {
     pub fn start(&self) {
         let targets =
             Targets::new().with_target("lanista", self.log_level).with_default(self.log_level.min(Level::WARN));
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+        let lines =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).log_internal_errors(false);
         let as_text =
             self.log_format.map_or_else(|| std::io::stderr().is_terminal(), |format| format == LogFormat::Text);
         let lines = if as_text { lines.with_target(false).boxed() } else { lines.json().flatten_event(true).boxed() };

@@ -7,12 +7,14 @@ pub mod measure;
 
 mod engine;
 mod index;
+mod local_network;
 mod model;
 mod peer;
 mod request;
 
 pub use engine::{Engine, Replica, Settings, Shard};
-pub use peer::{GrpcNetwork, Link, LocalNetwork, Network};
+pub use local_network::LocalNetwork;
+pub use peer::{ConnectError, GrpcNetwork, Link, Network};
 pub use request::{AllocateError, Allocator, Request};
 
 /// A fixed hasher makes the order of iteration, and so a seeded simulation, repeatable.

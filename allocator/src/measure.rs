@@ -2,7 +2,7 @@
 
 use lanista_api::allocation::AllocationSpec;
 
-use crate::index::Index;
+use crate::index::{Budget, Index};
 use crate::model::{Job, Name, Server};
 
 pub struct Picker {
@@ -23,10 +23,15 @@ impl Picker {
     /// Picks a server for the request at this place and shows it as allocated, as the engine does.
     pub fn take(&mut self, spec: usize) -> bool {
         let job = &self.jobs[spec];
-        let Some(pick) = self.index.pick(job, None, &mut self.random) else { return false };
-        let (name, mut traits) = (pick.entry.stored.name.clone(), pick.entry.traits().clone());
-        job.apply(&mut traits);
-        self.index.show(&name, Some(traits));
+        while self.index.needs_tending() {
+            self.index.tend(&mut Budget::slice());
+        }
+        let Ok(Some(pick)) = self.index.pick(job, &[], false, &mut self.random, &mut Budget::slice()) else {
+            return false;
+        };
+        let (name, mut attributes) = (pick.entry.stored.name.clone(), pick.entry.attributes().clone());
+        job.apply(&mut attributes);
+        self.index.show(&name, Some(attributes));
         self.taken.push(name);
         true
     }

@@ -58,3 +58,17 @@ pub enum AllocateError {
     #[error("the allocation cannot be stored: {0}")]
     Refused(String),
 }
+
+impl AllocateError {
+    pub(crate) fn stopping() -> Self {
+        Self::Unavailable("the allocator is stopping".into())
+    }
+
+    pub(crate) fn behind() -> Self {
+        Self::Unavailable("the allocator's watch is behind".into())
+    }
+
+    pub(crate) fn moved_on() -> Self {
+        Self::OutcomeUnknown("the write got no answer, and the server has moved on since".into())
+    }
+}

@@ -17,6 +17,8 @@ pub const SDK_PREFIX: &str = "agones.dev/sdk-";
 
 /// Annotation on servers: the ids of the latest allocator writes, and the idempotency keys they carried.
 pub const ALLOCATIONS: &str = "lanista.dev/allocations";
+/// Annotation on servers: what the keyed requests of the latest allocator write did to counts and lists.
+pub const UNDO: &str = "lanista.dev/undo";
 /// Annotation on servers: the id of the latest allocation.
 pub const ALLOCATION_ID: &str = "lanista.dev/allocation-id";
 /// Annotation on a server that went from Ready to Allocated with `ackTimeout`: `<allocation id> <milliseconds> <time>`.
@@ -24,6 +26,11 @@ pub const ALLOCATION_ID: &str = "lanista.dev/allocation-id";
 pub const ACK_PENDING: &str = "lanista.dev/ack-pending";
 /// Annotation that a game sets to an allocation's id, to confirm it: the SDK's `SetAnnotation("ack", id)`.
 pub const ACK: &str = "agones.dev/sdk-ack";
+/// Label on a server that takes no new players. Its value is the reason.
+pub const CLOSED: &str = "lanista.dev/closed";
+/// Annotation with which a sidecar that keeps losing races asks allocators to hold their writes. Each request has a new
+/// value, and the sidecar's next write removes it.
+pub const SDK_TURN: &str = "lanista.dev/sdk-turn";
 /// Label on an allocator replica's membership Lease, with the value `allocator`.
 pub const MEMBER: &str = "lanista.dev/member";
 /// Annotation on a membership Lease: a JSON object from `<namespace>/<fleet>` to the requests that wait for it.

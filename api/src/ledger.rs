@@ -11,6 +11,8 @@ use crate::resources::{Aggregate, State, Totals};
 
 /// Annotation on a server whose newest state may be in the ledger: an [`Enrolment`].
 pub const ENROLMENT: &str = "lanista.dev/ledger";
+/// Annotation on a server that is enrolled once its sidecar has connected: an [`Invitation`].
+pub const INVITATION: &str = "lanista.dev/ledger-invitation";
 /// Annotation with which the controller asks to end an enrolled server: a [`Claim`].
 pub const CLAIM: &str = "lanista.dev/claim";
 /// Annotation on servers: the fingerprint of the secret that their sidecar shows to the ledger.
@@ -54,6 +56,33 @@ impl FromStr for Enrolment {
 impl fmt::Display for Enrolment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "1 {} {} {} {}", self.place.term, self.place.count, self.ledger, self.address)
+    }
+}
+
+/// `1 <ledger> <address>`, with the parts of an [`Enrolment`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invitation {
+    pub ledger: String,
+    pub address: String,
+}
+
+impl Invitation {
+    /// What a sidecar that follows an invitation gives as its term. No enrolment has it.
+    pub const TERM: u64 = 0;
+}
+
+impl FromStr for Invitation {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let ["1", ledger, address] = text.split(' ').collect::<Vec<_>>()[..] else { return Err(()) };
+        Ok(Self { ledger: ledger.into(), address: address.into() })
+    }
+}
+
+impl fmt::Display for Invitation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1 {} {}", self.ledger, self.address)
     }
 }
 
@@ -130,9 +159,14 @@ pub enum FromSidecar {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ToSidecar {
+    /// The server will be enrolled, if the connection lasts until then. Nothing else follows on it.
+    Enrolling,
     /// Follows the records that Kubernetes does not hold yet.
     Attached {
         count: u64,
+        /// Whether this replica takes a write that removes the allocation's id. One that does not would refuse it whole.
+        #[serde(default)]
+        takes_removals: bool,
     },
     Record {
         number: u64,
@@ -172,6 +206,8 @@ mod tests {
         let (enrolled, claimed) = ("1 812 3 00ff ledger.example:8446", "Shutdown 812 3");
         assert_eq!((enrolment.to_string(), claim.to_string()), (enrolled.into(), claimed.into()));
         assert_eq!((enrolled.parse(), claimed.parse()), (Ok(enrolment), Ok(claim)));
+        let (invitation, invited) = (Invitation { ledger: "00ff".into(), address: "a:1".into() }, "1 00ff a:1");
+        assert_eq!((invitation.to_string(), invited.parse()), (invited.into(), Ok(invitation)));
     }
 
     #[test]

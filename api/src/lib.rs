@@ -8,6 +8,7 @@ pub mod keys;
 pub mod ledger;
 pub mod manifest;
 pub mod proto;
+pub mod reserved;
 pub mod resources;
 pub mod syntax;
 

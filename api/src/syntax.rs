@@ -78,6 +78,30 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// A character that shows as a space or as nothing, and is neither to a parser. Text copied from a page has them.
+pub fn is_invisible(c: char) -> bool {
+    !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'))
+}
+
+/// A character that a terminal obeys, or that reorders the text around it.
+pub fn is_command(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Names a character that its writer may not be able to see, or to tell from another.
+pub fn character(c: char) -> String {
+    let name = match c {
+        '\u{a0}' | '\u{202f}' => "a no-break space",
+        '\u{2018}'..='\u{201f}' => "a curly quote",
+        _ if c.is_control() => "a control character",
+        _ if c.is_whitespace() => "a special space",
+        _ if is_invisible(c) => "an invisible character",
+        _ => "a character outside ASCII",
+    };
+    format!("{name} (U+{:04X})", u32::from(c))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

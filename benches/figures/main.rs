@@ -27,6 +27,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("allocation", |report| Box::pin(allocation::cluster::run(report))),
     #[cfg(feature = "etcd")]
     ("ledger", |report| Box::pin(allocation::ledger::run(report))),
+    ("neighbours", |report| Box::pin(allocation::neighbours::run(report))),
     ("engine", |report| Box::pin(allocation::engine::run(report))),
     ("index", |report| Box::pin(allocation::index::run(report))),
     ("memory", |report| Box::pin(allocation::memory::run(report))),

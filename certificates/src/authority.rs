@@ -22,6 +22,8 @@ const OURS: &str = "lanista authority ";
 const LIFETIMES: i64 = 10;
 /// The most by which a certificate starts early, for clocks that are behind.
 const SKEW_SECONDS: i64 = 3600;
+/// Several times the size of a nameless certificate of ours. A Secret in a game namespace can hold anything.
+const MAX_PEM_BYTES: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Times {
@@ -94,6 +96,16 @@ impl Authority {
         self.older.iter().chain([&self.newest])
     }
 
+    fn has_signed(&self, certificate: &Certificate) -> bool {
+        self.generations().any(|own| own.certificate.subject == certificate.issuer)
+    }
+
+    /// Whether this is a certificate for `name` from an authority of ours that has since ended or been deleted.
+    pub fn disowns(&self, pem: &[u8], name: &str) -> bool {
+        Certificate::first(pem)
+            .is_some_and(|found| found.subject == name && found.issuer.starts_with(OURS) && !self.has_signed(&found))
+    }
+
     /// What its own Secret holds.
     pub fn data(&self) -> Data {
         let entries = self.generations().flat_map(|Generation { certificate, key }| {
@@ -105,17 +117,21 @@ impl Authority {
 
     /// Its certificates, after those in `published` that are someone else's and still hold.
     pub fn bundle(&self, published: &[u8], now: i64) -> String {
-        let mut others = Certificate::all(published);
-        others.retain(|other| !other.subject.starts_with(OURS) && other.ends > now);
-        others.iter().chain(self.generations().map(|own| &own.certificate)).map(|one| one.pem.as_str()).collect()
+        self.generations().fold(others(published, now), |bundle, own| bundle + &own.certificate.pem)
+    }
+
+    /// The certificate in a TLS Secret, if it is one of this authority's that still holds, and has no name.
+    pub fn nameless(&self, stored: &Data, now: i64) -> Option<String> {
+        let Generation { certificate, .. } = pair(stored.get("tls.crt"), stored.get("tls.key"))?;
+        let is_ours = self.has_signed(&certificate);
+        let is_usable = certificate.ends > now && certificate.pem.len() <= MAX_PEM_BYTES;
+        (is_ours && is_usable && certificate.names.is_empty()).then_some(certificate.pem)
     }
 
     /// Whether the pair in a TLS Secret is one of this authority's, has every name, and is not yet due.
     pub fn stands_by(&self, stored: &Data, names: &BTreeSet<String>, now: i64) -> bool {
         pair(stored.get("tls.crt"), stored.get("tls.key")).is_some_and(|Generation { certificate, .. }| {
-            self.generations().any(|own| own.certificate.subject == certificate.issuer)
-                && names.is_subset(&certificate.names)
-                && certificate.has_left(3, now)
+            self.has_signed(&certificate) && names.is_subset(&certificate.names) && certificate.has_left(3, now)
         })
     }
 
@@ -137,6 +153,12 @@ impl Authority {
             parameters.signed_by(&key, &Issuer::from_ca_cert_pem(&signer.certificate.pem, &signer.key)?)?;
         Ok([("tls.crt".into(), certificate.pem().into()), ("tls.key".into(), key.serialize_pem().into())].into())
     }
+}
+
+/// The certificates in `published` that still hold, less our authorities.
+pub(crate) fn others(published: &[u8], now: i64) -> String {
+    let all = Certificate::all(published).into_iter();
+    all.filter(|other| !other.subject.starts_with(OURS) && other.ends > now).map(|other| other.pem).collect()
 }
 
 /// Whether a TLS Secret holds a certificate of Agones's, or of the user's, that clients may rely on. It is left until

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1;
+use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use serde_json::{Map, Value, json};
 
 use crate::Error;
 use crate::authority::Data;
-use crate::plan::Install;
+use crate::plan::{Caller, Install};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MANAGER: &str = "lanista-certificates";
@@ -21,18 +23,30 @@ pub(crate) struct Cluster {
     has_written: AtomicBool,
 }
 
-/// A Secret as it was read, or the lack of one.
-pub(crate) struct Secret {
-    path: String,
+/// An object as it was read.
+pub(crate) struct Object {
+    api: Api<DynamicObject>,
     name: String,
-    object: Option<Value>,
-    pub data: Data,
+    /// Null if there is none.
+    pub seen: Value,
 }
 
-impl Secret {
+impl Object {
     pub fn annotation(&self, key: &str) -> &str {
-        self.object.as_ref().and_then(|object| object["metadata"]["annotations"][key].as_str()).unwrap_or_default()
+        self.seen["metadata"]["annotations"][key].as_str().unwrap_or_default()
     }
+
+    async fn answer<T>(&self, verb: &'static str, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        let object = || format!("{}/{}", self.api.resource_url(), self.name);
+        let answer =
+            tokio::time::timeout(TIMEOUT, request).await.map_err(|_| Error::Timeout { verb, object: object() })?;
+        answer.map_err(|source| Error::Request { verb, object: object(), source: source.into() })
+    }
+}
+
+pub(crate) struct Secret {
+    pub object: Object,
+    pub data: Data,
 }
 
 impl Cluster {
@@ -52,27 +66,31 @@ impl Cluster {
         self.has_written.swap(false, Relaxed)
     }
 
-    pub async fn get(&self, path: &str) -> Result<Option<Value>, Error> {
-        self.send("GET", path, "application/json", Vec::new()).await
+    pub async fn caller(&self, caller: &Caller) -> Result<Object, Error> {
+        read(Api::all_with(self.client.clone(), &caller.resource.api()), &caller.name).await
     }
 
-    /// A merge patch that holds only if the object is still as `seen`.
-    pub async fn patch(&self, path: &str, seen: &Value, mut patch: Value) -> Result<(), Error> {
-        patch["metadata"]["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
-        self.write(path, MANAGER, "application/merge-patch+json", &patch).await
+    pub async fn service(&self, namespace: &str, name: &str) -> Result<Object, Error> {
+        read(Api::namespaced_with(self.client.clone(), namespace, &ApiResource::erase::<v1::Service>(&())), name).await
     }
 
     pub async fn secret(&self, namespace: &str, name: &str) -> Result<Secret, Error> {
-        let path = format!("/api/v1/namespaces/{namespace}/secrets/{name}");
-        let object = self.get(&path).await?;
-        let entries = object.iter().filter_map(|object| object["data"].as_object()).flatten();
+        let api = Api::namespaced_with(self.client.clone(), namespace, &ApiResource::erase::<v1::Secret>(&()));
+        let object = read(api, name).await?;
+        let entries = object.seen["data"].as_object().into_iter().flatten();
         let data = entries.filter_map(|(key, text)| Some((key.clone(), STANDARD.decode(text.as_str()?).ok()?)));
-        Ok(Secret { data: data.collect(), path, name: name.into(), object })
+        Ok(Secret { data: data.collect(), object })
+    }
+
+    /// A merge patch that holds only if the object is still as it was read.
+    pub async fn patch(&self, object: &Object, mut patch: Value) -> Result<(), Error> {
+        patch["metadata"]["resourceVersion"] = object.seen["metadata"]["resourceVersion"].clone();
+        self.write(object, MANAGER, Patch::Merge(patch)).await
     }
 
     /// Makes a Secret hold just `data`, and carry `annotation`. Writes nothing if it does.
     pub async fn store(&self, secret: &Secret, data: &Data, annotation: Option<(&str, &str)>) -> Result<(), Error> {
-        let annotation = annotation.filter(|(key, value)| secret.annotation(key) != *value);
+        let annotation = annotation.filter(|(key, value)| secret.object.annotation(key) != *value);
         if secret.data == *data && annotation.is_none() {
             return Ok(());
         }
@@ -82,42 +100,27 @@ impl Cluster {
         if let Some((key, value)) = annotation {
             body["metadata"]["annotations"][key] = value.into();
         }
-        if let Some(seen) = &secret.object {
-            return self.patch(&secret.path, seen, body).await;
+        if !secret.object.seen.is_null() {
+            return self.patch(&secret.object, body).await;
         }
         (body["apiVersion"], body["kind"]) = ("v1".into(), "Secret".into());
-        body["metadata"]["name"] = secret.name.as_str().into();
+        body["metadata"]["name"] = secret.object.name.as_str().into();
         body["type"] = if data.contains_key("tls.key") { "kubernetes.io/tls" } else { "Opaque" }.into();
         // RBAC can hold an apply to a name, unlike a POST. Under a manager that has never written, it conflicts with
         // whatever another process has created meanwhile.
-        let manager = format!("{MANAGER}-{:08x}", fastrand::u32(..));
-        self.write(&secret.path, &manager, "application/apply-patch+yaml", &body).await
+        self.write(&secret.object, &format!("{MANAGER}-{:08x}", fastrand::u32(..)), Patch::Apply(body)).await
     }
 
-    async fn write(&self, path: &str, manager: &str, content_type: &str, body: &Value) -> Result<(), Error> {
-        let url = format!("{path}?fieldManager={manager}");
-        if self.send("PATCH", &url, content_type, body.to_string().into()).await?.is_none() {
-            return Err(Error::Request { method: "PATCH", path: url, fault: "it, or its namespace, is gone".into() });
-        }
-        tracing::info!(object = path, "wrote certificates");
+    async fn write(&self, object: &Object, manager: &str, patch: Patch<Value>) -> Result<(), Error> {
+        object.answer("write", object.api.patch(&object.name, &PatchParams::apply(manager), &patch)).await?;
+        tracing::info!(object = format!("{}/{}", object.api.resource_url(), object.name), "wrote certificates");
         self.has_written.store(true, Relaxed);
         Ok(())
     }
+}
 
-    /// `None` for "not found".
-    async fn send(&self, method: &'static str, path: &str, kind: &str, body: Vec<u8>) -> Result<Option<Value>, Error> {
-        let failed = |fault: String| Error::Request { method, path: path.into(), fault };
-        let request = http::Request::builder().method(method).uri(path).header("content-type", kind).body(body);
-        let answer = self.client.request(request.map_err(|error| failed(error.to_string()))?);
-        match tokio::time::timeout(TIMEOUT, answer).await {
-            Ok(Ok(object)) => Ok(Some(object)),
-            Ok(Err(kube::Error::Api(status))) if status.code == 404 => Ok(None),
-            Ok(Err(kube::Error::Api(status))) => Err(failed(status.message)),
-            Ok(Err(error)) => {
-                let causes = std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
-                Err(failed(causes.last().map_or_else(|| error.to_string(), ToString::to_string)))
-            }
-            Err(_) => Err(failed(format!("no answer in {TIMEOUT:?}"))),
-        }
-    }
+async fn read(api: Api<DynamicObject>, name: &str) -> Result<Object, Error> {
+    let object = Object { api, name: name.into(), seen: Value::Null };
+    let seen = json!(object.answer("read", object.api.get_opt(name)).await?);
+    Ok(Object { seen, ..object })
 }

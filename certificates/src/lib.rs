@@ -8,12 +8,14 @@ mod plan;
 mod x509;
 
 pub use keeper::Keeper;
-pub use plan::Plan;
+pub use plan::{Plan, PlanError};
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error("cannot make a certificate: {0}")]
     Issue(#[from] rcgen::Error),
-    #[error("{method} {path}: {fault}")]
-    Request { method: &'static str, path: String, fault: String },
+    #[error("cannot {verb} {object}: {source}")]
+    Request { verb: &'static str, object: String, source: Box<kube::Error> },
+    #[error("cannot {verb} {object}: the API server does not answer")]
+    Timeout { verb: &'static str, object: String },
 }

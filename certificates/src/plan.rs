@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use kube::api::ApiResource;
 use lanista_api::syntax;
 use serde::Deserialize;
 
@@ -34,10 +37,12 @@ pub(crate) struct Duty {
 
 /// Where the authority's certificates are published.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Bundle {
     pub secret: String,
     pub key: String,
+    /// An entry that our authorities leave, in the write that puts them under `key`.
+    pub former_key: Option<String>,
     /// More entries for that Secret. One that leaves the plan leaves the Secret.
     #[serde(default)]
     pub others: BTreeMap<String, String>,
@@ -83,23 +88,30 @@ pub(crate) enum Resource {
     ApiService,
 }
 
-impl Caller {
-    pub fn path(&self) -> String {
-        let collection = match self.resource {
-            Resource::Mutating => "admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
-            Resource::Validating => "admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
-            Resource::ApiService => "apiregistration.k8s.io/v1/apiservices",
-        };
-        format!("/apis/{collection}/{}", self.name)
+impl Resource {
+    pub fn api(self) -> ApiResource {
+        match self {
+            Self::Mutating => ApiResource::erase::<MutatingWebhookConfiguration>(&()),
+            Self::Validating => ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
+            Self::ApiService => ApiResource::erase::<APIService>(&()),
+        }
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("{} {rule}", syntax::quoted(name))]
+    Name { name: String, rule: syntax::SyntaxError },
+}
+
 impl std::str::FromStr for Plan {
-    type Err = String;
+    type Err = PlanError;
 
     /// Checks every name that becomes part of a URL.
-    fn from_str(text: &str) -> Result<Self, String> {
-        let install: Install = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    fn from_str(text: &str) -> Result<Self, PlanError> {
+        let install: Install = serde_json::from_str(text)?;
         let mut names = vec![&install.namespace];
         for duty in &install.authorities {
             names.push(&duty.secret);
@@ -110,7 +122,7 @@ impl std::str::FromStr for Plan {
             }
         }
         for name in names {
-            syntax::dns_subdomain(name).map_err(|rule| format!("{} {rule}", syntax::quoted(name)))?;
+            syntax::dns_subdomain(name).map_err(|rule| PlanError::Name { name: name.clone(), rule })?;
         }
         Ok(Self(install))
     }
@@ -127,6 +139,6 @@ mod tests {
                 .parse::<Plan>()
         };
         assert!(plan("lanista-peer-ca").is_ok());
-        assert!(plan("../pods/x").unwrap_err().contains("../pods/x"));
+        assert!(plan("../pods/x").unwrap_err().to_string().contains("../pods/x"));
     }
 }

@@ -1,7 +1,6 @@
 //! Puts lanista under load and faults, in simulation or for real, and checks that its promises hold.
 
 pub mod cluster;
-pub mod load;
 pub mod node;
 pub mod real;
 pub mod sim;
@@ -11,4 +10,5 @@ mod history;
 mod report;
 mod workload;
 
+pub use lanista_client as load;
 pub use report::Report;

@@ -1,10 +1,8 @@
 //! The fleets that a run creates, the requests that it makes, and what it takes for those fleets to have settled.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
 
-use lanista_api::allocation::{AllocationSpec, CounterAction, CounterSelector, Selector, SelectorState};
+use lanista_api::allocation::{AllocationSpec, CounterAction, CounterSelector, ListAction, Selector, SelectorState};
 use lanista_api::resources::{Fleet, ObjectMeta, State};
 use lanista_api::{Key, Kind, admission};
 use lanista_store::{Part, Scope, SharedStore, StoreError};
@@ -12,60 +10,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub(crate) use crate::history::wish::*;
 use crate::history::{Log, Revision};
 
 /// Label on everything that one run creates.
 const RUN: &str = "chaos.lanista.dev/run";
-pub(crate) const POOL: &str = "chaos.lanista.dev/pool";
-/// Label with a number that a rollout changes.
-pub(crate) const TEMPLATE: &str = "chaos.lanista.dev/template";
-/// Each wish sets an annotation of this prefix and its number, so the store shows where it landed.
-pub(crate) const MARK: &str = "chaos.lanista.dev/request-";
-/// The game's count of the players who have left, written together with the counter.
-pub(crate) const LEFT: &str = "agones.dev/sdk-left";
-pub(crate) const PLAYERS: &str = "players";
-/// A counter that only the game writes.
-pub(crate) const ROUNDS: &str = "rounds";
-pub(crate) const SEATS: i64 = 4;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Pool {
-    /// A wish takes a Ready server for itself.
-    #[default]
-    Matches,
-    /// A wish adds one player to an Allocated server with room, or else to a Ready one.
-    Rooms,
-}
-
-impl Pool {
-    pub const ALL: [Pool; 2] = [Pool::Matches, Pool::Rooms];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Matches => "matches",
-            Self::Rooms => "rooms",
-        }
-    }
-}
-
-/// What a matchmaker wants once. With a key, it may be sent several times.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Wish {
-    pub number: u64,
-    pub pool: Pool,
-    pub keyed: bool,
-    pub wait: Option<Duration>,
-    pub ack_timeout: Option<Duration>,
-    pub wait_for_ack: bool,
-}
-
-impl fmt::Display for Wish {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let flags = [(self.keyed, ", key"), (self.wait.is_some(), ", wait"), (self.ack_timeout.is_some(), ", ack")];
-        let flags: String = flags.into_iter().filter_map(|(set, text)| set.then_some(text)).collect();
-        write!(f, "request {} ({}{flags})", self.number, self.pool.name())
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Workload {
@@ -90,7 +39,11 @@ impl Workload {
     }
 
     pub fn scope(&self) -> Scope {
-        Scope { namespace: Some(self.namespace.clone()), labels: vec![(RUN.into(), self.run.clone())], name: None }
+        Scope {
+            namespace: Some(self.namespace.clone()),
+            labels: vec![(RUN.into(), self.run.clone())],
+            ..Scope::default()
+        }
     }
 
     pub fn key(&self, name: &str) -> Key {
@@ -107,6 +60,7 @@ impl Workload {
             "spec": {
                 "ports": [{ "name": "default", "containerPort": 7654 }],
                 "counters": { PLAYERS: { "capacity": self.seats }, ROUNDS: { "capacity": 1_000_000 } },
+                "lists": { GUESTS: { "capacity": SEATS } },
                 "template": { "metadata": { "labels": { RUN: self.run } }, "spec": { "containers": [self.game] } },
             },
         })
@@ -143,12 +97,17 @@ impl Workload {
 
     pub fn spec(&self, wish: &Wish) -> AllocationSpec {
         let match_labels = [(RUN.into(), self.run.clone()), (POOL.into(), wish.pool.name().into())].into();
-        let ready = Selector { match_labels, ..Selector::default() };
-        let mut spec = AllocationSpec::default();
+        let (mut ready, mut spec) = (Selector { match_labels, ..Selector::default() }, AllocationSpec::default());
         if wish.pool == Pool::Rooms {
-            let counters = [(PLAYERS.into(), CounterSelector { min_available: 1, ..Default::default() })].into();
-            spec.selectors.push(Selector { state: SelectorState::Allocated, counters, ..ready.clone() });
+            ready.counters = [(PLAYERS.into(), CounterSelector { min_available: 1, ..Default::default() })].into();
+        }
+        if wish.pool != Pool::Matches {
+            spec.selectors.push(Selector { state: SelectorState::Allocated, ..ready.clone() });
             spec.counters.insert(PLAYERS.into(), CounterAction { capacity: None, delta: 1 });
+        }
+        if wish.pool == Pool::Lobbies {
+            spec.strict = true;
+            spec.lists.insert(GUESTS.into(), ListAction { add_values: vec![wish.guest()], ..Default::default() });
         }
         spec.selectors.push(ready);
         spec.annotations.insert(format!("{MARK}{}", wish.number), if wish.keyed { "key" } else { "" }.into());
@@ -205,10 +164,15 @@ impl Workload {
             let members = || history.current().filter(|server| server.in_fleet && server.pool == pool);
             let count = |state| members().filter(|server| server.is(state)).count() as i32;
             let (ready, allocated) = (count(State::Ready), count(State::Allocated));
-            if ready != (wanted - allocated).max(0) {
+            let template = fleet.spec.template.metadata().labels.get(TEMPLATE).and_then(|number| number.parse().ok());
+            let old = members().filter(|server| server.is(State::Allocated) && Some(server.template) != template);
+            // While old servers are busy, new players get one of the new template. None is started past the default
+            // `maxSurge` of a quarter, though one that had started stays.
+            let size = if wanted > 0 { wanted.max(old.count() as i32 + 1) } else { 0 };
+            let is_at_surge = ready == 0 && allocated >= wanted + (wanted + 3) / 4;
+            if ready != (size - allocated).max(0) && !is_at_surge {
                 return Err(format!("{name} wants {wanted} servers, and has {ready} Ready and {allocated} Allocated"));
             }
-            let template = fleet.spec.template.metadata().labels.get(TEMPLATE).and_then(|number| number.parse().ok());
             if let Some(old) = members().find(|server| server.is(State::Ready) && Some(server.template) != template) {
                 return Err(format!("{} is Ready with an old template", old.name));
             }
@@ -264,7 +228,7 @@ pub(crate) async fn edit(store: &SharedStore, kind: Kind, key: &Key, patch: Valu
 pub(crate) async fn delete(store: &SharedStore, kind: Kind, key: &Key) -> Result<(), StoreError> {
     loop {
         let ObjectMeta { uid, resource_version: version, .. } = Named::get(store, kind, key).await?;
-        let expected = lanista_store::Expected { uid, version };
+        let expected = lanista_store::Expected { uid, version: Some(version) };
         match store.delete(kind, key, &expected, lanista_store::Dependents::Collect).await {
             Err(StoreError::Conflict) => {}
             outcome => return outcome,

@@ -126,17 +126,25 @@ pub fn encode(value: &impl Serialize) -> Bytes {
     [header().as_bytes(), fields.get(1..).unwrap_or_default()].concat().into()
 }
 
-pub fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, String> {
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read the key {key:?}: {why}")]
+    Unreadable { key: String, why: String },
+    #[error("the key {key:?} has format {format}, and this release reads only {FORMAT}")]
+    Unknown { key: String, format: u32 },
+}
+
+pub fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
     }
-    let unreadable = |error| format!("cannot read the key {key:?}: {error}");
+    let unreadable = |error: serde_json::Error| Error::Unreadable { key: key.into(), why: error.to_string() };
     // As `encode` writes it, the format can be told without a pass over the whole value.
     let is_known = value.starts_with(header().as_bytes());
     match if is_known { Header { format: FORMAT } } else { serde_json::from_slice(value).map_err(unreadable)? } {
         Header { format: FORMAT } => serde_json::from_slice(value).map_err(unreadable),
-        Header { format } => Err(format!("the key {key:?} has format {format}, and this release reads only {FORMAT}")),
+        Header { format } => Err(Error::Unknown { key: key.into(), format }),
     }
 }
 
@@ -166,6 +174,6 @@ mod tests {
     #[test]
     fn a_later_format_is_refused_by_name() {
         let error = decode::<Batch>("batches/1", br#"{"format":2,"records":[]}"#).unwrap_err();
-        assert_eq!(error, r#"the key "batches/1" has format 2, and this release reads only 1"#);
+        assert_eq!(error.to_string(), r#"the key "batches/1" has format 2, and this release reads only 1"#);
     }
 }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use lanista_api::{Key, Version};
 
-use crate::book::Stored;
+use crate::cache::Stored;
 use crate::format::{Mark, Record};
 
 /// A version is a revision, and in these low bits a place among that revision's records or changes.

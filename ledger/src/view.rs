@@ -1,24 +1,27 @@
-//! The seam: the book as a store. Every kind but GameServer passes through to Kubernetes.
+//! The seam: the cache as a store. Every kind but GameServer passes through to Kubernetes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
 use lanista_api::resources::ObjectMeta;
 use lanista_api::{Key, Kind, Version};
-use lanista_store::{Dependents, Expected, Page, Part, Scope, Store, StoreError, WatchStream};
+use lanista_store::{Dependents, Expected, Page, Part, Scope, Store, StoreError, WatchEvent, WatchStream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::handle::Shared;
-use crate::session::{Ask, Feed, Reply, Route};
+use crate::request::{Feed, Reply, Request, Route};
+use crate::shared::Shared;
 
 /// The most writes in flight to servers that are not enrolled.
 const DIRECT_WRITES: usize = 64;
+/// A quiet watch gets a bookmark this often, so that its follower never takes it for dead and reopens it.
+const PULSE: Duration = Duration::from_millis(400);
 
-/// Made for one [`lanista_store::follow`]: a list has one page, and a watch can go on only from the latest list.
+/// Made for one [`lanista_store::follow_closely`]: a list has one page, and a watch can go on only from the latest list.
 pub struct View {
     shared: Arc<Shared>,
     feed: Mutex<Option<(Version, Feed)>>,
@@ -30,37 +33,39 @@ impl View {
         Self { shared, feed: Mutex::default(), direct: Semaphore::new(DIRECT_WRITES) }
     }
 
-    async fn ask<T>(&self, ask: impl FnOnce(Reply<T>) -> Ask) -> Result<T, StoreError> {
+    async fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, StoreError> {
         let (reply, answer) = oneshot::channel();
-        self.shared.send(ask(reply)).await?;
+        self.shared.send(request(reply)).await?;
         answer.await.unwrap_or_else(|_| Err(StoreError::Unknown("the ledger was lost".into())))
     }
 
-    /// The server, once the book has it at a `resourceVersion` above this one.
+    /// The server, once the cache has it at a `resourceVersion` above this one.
     async fn past(&self, key: &Key, past: u64) -> Result<Bytes, StoreError> {
-        let answer = self.ask(|reply| Ask::Get { key: key.clone(), past, reply }).await;
+        let answer = self.request(|reply| Request::Get { key: key.clone(), past, reply }).await;
         answer.map_err(|error| match error {
             StoreError::Unknown(why) => StoreError::Unavailable(why),
             error => error,
         })
     }
 
-    /// Commits the default way. Either outcome is told only once the book shows it.
-    async fn write_directly(&self, key: &Key, base: u64, patch: Value) -> Result<Bytes, StoreError> {
+    /// The server, once the cache shows the write that Kubernetes answered with `object`.
+    async fn shown(&self, key: &Key, object: &[u8]) -> Result<Bytes, StoreError> {
         #[derive(Default, serde::Deserialize)]
         struct Written {
             metadata: ObjectMeta,
         }
+        let Written { metadata } = serde_json::from_slice(object).unwrap_or_default();
+        let shown = self.past(key, metadata.resource_version.0.saturating_sub(1)).await;
+        shown.map_err(|error| StoreError::Unknown(format!("stored, but not seen since: {error}")))
+    }
+
+    /// Commits the default way. Either outcome is told only once the cache shows it.
+    async fn write_directly(&self, key: &Key, base: u64, patch: Value) -> Result<Bytes, StoreError> {
         let turn = self.direct.acquire().await;
         let written = self.shared.kubernetes.patch(Kind::GameServer, key, Part::Main, Version(base), patch).await;
         drop(turn);
         match written {
-            Ok(object) => {
-                let Written { metadata } = serde_json::from_slice(&object).unwrap_or_default();
-                let shown =
-                    self.past(key, metadata.resource_version.0.saturating_sub(1).max(base.saturating_sub(1))).await;
-                shown.map_err(|error| StoreError::Unknown(format!("stored, but not seen since: {error}")))
-            }
+            Ok(object) => self.shown(key, &object).await,
             Err(StoreError::Conflict) => self.past(key, base).await.and(Err(StoreError::Conflict)),
             Err(error) => Err(error),
         }
@@ -86,20 +91,31 @@ impl Store for View {
         } else if *scope != Scope::default() {
             return unsupported("list a part of the game servers");
         }
-        // A follower asks for one object only to learn the version.
-        let (page, feed) = self.ask(|reply| Ask::List { whole: limit != 1, reply }).await?;
+        let (page, feed) = self.request(|reply| Request::List { whole: true, reply }).await?;
         if let Some(feed) = feed {
             *self.feed.lock() = Some((page.version, feed));
         }
         Ok(page)
     }
 
+    async fn version(&self, kind: Kind, scope: &Scope) -> Result<Version, StoreError> {
+        match kind {
+            Kind::GameServer => Ok(self.request(|reply| Request::List { whole: false, reply }).await?.0.version),
+            _ => self.shared.kubernetes.version(kind, scope).await,
+        }
+    }
+
     async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
         if kind != Kind::GameServer {
             return self.shared.kubernetes.watch(kind, scope, from).await;
         }
-        let (_, mut feed) = self.feed.lock().take_if(|(listed, _)| *listed == from).ok_or(StoreError::TooOld)?;
-        Ok(futures::stream::poll_fn(move |context| feed.poll_recv(context)).boxed())
+        let (_, feed) = self.feed.lock().take_if(|(listed, _)| *listed == from).ok_or(StoreError::TooOld)?;
+        // The session cuts the feed when it cannot see, so one that is open is alive.
+        let next = move |mut feed: Feed| async move {
+            let event = tokio::time::timeout(PULSE, feed.recv()).await;
+            Some((event.unwrap_or(Some(Ok(WatchEvent::Bookmark(from))))?, feed))
+        };
+        Ok(futures::stream::unfold(feed, next).boxed())
     }
 
     async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
@@ -121,10 +137,16 @@ impl Store for View {
             return self.shared.kubernetes.patch(kind, key, part, version, patch).await;
         }
         let text = serde_json::value::to_raw_value(&patch).map_err(|error| StoreError::Invalid(error.to_string()))?;
-        match self.ask(|reply| Ask::Patch { key: key.clone(), version, patch: text.into(), reply }).await? {
+        match self.request(|reply| Request::Patch { key: key.clone(), version, patch: text.into(), reply }).await? {
             Route::Recorded(object) => Ok(object),
             Route::Direct(base) => self.write_directly(key, base, patch).await,
         }
+    }
+
+    async fn patch_fact(&self, kind: Kind, key: &Key, uid: &str, patch: Value) -> Result<Bytes, StoreError> {
+        // Every replica lays the records over what Kubernetes holds, so a fact needs no record of its own.
+        let object = self.shared.kubernetes.patch_fact(kind, key, uid, patch).await?;
+        if kind == Kind::GameServer { self.shown(key, &object).await } else { Ok(object) }
     }
 
     async fn delete(

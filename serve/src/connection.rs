@@ -18,7 +18,7 @@ use tower::Service;
 
 use crate::exchange::{Activity, Exchange};
 use crate::tls::Admission;
-use crate::{Limits, ServerTls};
+use crate::{ClientCertificate, Limits, ServerTls};
 
 const HEADER_BYTES: u32 = 64 * 1024;
 /// Above the most requests that an allocator holds, so that one connection can carry them all.
@@ -32,8 +32,8 @@ const REVIEW_EVERY: Duration = Duration::from_secs(5);
 #[non_exhaustive]
 pub struct Caller {
     pub address: SocketAddr,
-    /// The common name, maybe empty, of the verified client certificate. `None` without mutual TLS.
-    pub name: Option<Arc<str>>,
+    /// `None` without mutual TLS.
+    pub certificate: Option<Arc<ClientCertificate>>,
 }
 
 /// What a listener's connections share.
@@ -65,7 +65,7 @@ async fn speak(
     mut admission: Option<Admission>,
     activity: Arc<Activity>,
 ) {
-    let caller = Caller { address, name: admission.as_ref().map(Admission::common_name) };
+    let caller = Caller { address, certificate: admission.as_ref().map(|admitted| admitted.certificate.clone()) };
     let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(caller.clone());
         let exchange = Exchange::begin(activity.clone());

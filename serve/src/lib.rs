@@ -1,12 +1,15 @@
 //! Listeners, TLS and probes that the services share.
 
 pub mod ping;
+pub mod socket;
 
 mod client;
 mod connection;
 mod exchange;
+mod limits;
 mod listener;
 mod probes;
+mod reload;
 mod tls;
 
 use std::io;
@@ -15,9 +18,11 @@ use std::path::PathBuf;
 
 pub use client::{HttpClient, channel, http_client};
 pub use connection::Caller;
-pub use listener::{Limits, Listener};
+pub use limits::Limits;
+pub use listener::Listener;
 pub use probes::probes;
-pub use tls::{ClientTls, Identity, ServerTls, Trust};
+pub use reload::{Reloading, read_file};
+pub use tls::{ClientCertificate, ClientTls, Identity, ServerTls, Trust};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

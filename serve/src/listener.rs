@@ -8,49 +8,18 @@ use std::time::Duration;
 
 use axum::Router;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::{self, Site};
 use crate::exchange::Activity;
-use crate::{Error, ServerTls};
+use crate::{Error, Limits, ServerTls, socket};
 
-const BACKLOG: u32 = 4096;
 /// A process has up to five listeners, and needs descriptors for its own calls too.
 const SHARE_OF_DESCRIPTORS: u64 = 6;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Limits {
-    /// At this many, connections that are not being served are closed to let new ones in.
-    pub connections: usize,
-    /// From a connection's start to its first request's headers, the TLS handshake included.
-    pub first_request: Duration,
-    /// From a request's headers to the end of its body, unless the response has begun.
-    pub body: Duration,
-    /// How long a connection may stay with no request being served.
-    pub idle: Duration,
-    /// How long requests in flight get once their connection is to close.
-    pub drain: Duration,
-    /// Once unanswered requests hold this many bytes, those of connections that hold over 64 KiB are refused.
-    pub held_bytes: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            connections: 20_000,
-            first_request: Duration::from_secs(30),
-            body: Duration::from_secs(20),
-            idle: Duration::from_secs(300),
-            drain: Duration::from_secs(8),
-            held_bytes: 256 << 20,
-        }
-    }
-}
 
 /// Serves a router over HTTP/1.1 and HTTP/2, with or without TLS.
 pub struct Listener {
@@ -64,10 +33,7 @@ impl Listener {
     /// Port 0 picks a free one. Also raises the process's limit on open files as far as it may.
     pub fn bind(address: SocketAddr) -> Result<Self, Error> {
         let listen = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            let socket = socket.listen(BACKLOG)?;
+            let socket = socket::tcp(address)?;
             Ok(Self { address: socket.local_addr()?, socket, tls: None, limits: Limits::default() })
         };
         if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use lanista_api::{Key, Kind, Version, keys, syntax};
-use lanista_store::{Change, Clock, Dependents, Expected, Part, Scope, SharedStore, StoreError, follow};
+use lanista_store::{Change, Clock, Dependents, Expected, Part, Retry, Scope, SharedStore, StoreError, follow};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::watch;
@@ -14,15 +14,18 @@ use tokio::time::{Instant, sleep, sleep_until};
 const ROLE: &str = "allocator";
 const PEER_ADDRESS: &str = "lanista.dev/peer-address";
 const MODE: &str = "lanista.dev/mode";
+const FORMAT: &str = "lanista.dev/format";
 /// The least time between two writes of the lease, however often what it carries changes.
 const PACE: Duration = Duration::from_millis(100);
-const RETRY: Duration = Duration::from_millis(500);
+const RETRY: Retry = Retry::between_ms(600, 600);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Member {
     pub identity: String,
     pub address: String,
+    /// The latest format of stored data that it reads.
+    pub format: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +41,7 @@ pub struct MembershipSettings {
 
 impl MembershipSettings {
     pub fn new(namespace: &str, identity: &str, address: &str) -> Self {
-        let own = Member { identity: identity.into(), address: address.into() };
+        let own = Member { identity: identity.into(), address: address.into(), format: 1 };
         Self {
             namespace: namespace.into(),
             own,
@@ -94,7 +97,7 @@ impl Lease {
     }
 
     fn expected(&self) -> Expected {
-        Expected { uid: self.metadata.uid.clone(), version: self.metadata.resource_version }
+        Expected { uid: self.metadata.uid.clone(), version: Some(self.metadata.resource_version) }
     }
 
     fn duration(&self) -> Duration {
@@ -107,7 +110,8 @@ impl Lease {
 
     fn member(&self) -> Option<Member> {
         let address = self.metadata.annotations.get(PEER_ADDRESS)?.clone();
-        Some(Member { identity: self.spec.holder_identity.clone(), address })
+        let format = self.metadata.annotations.get(FORMAT).and_then(|format| format.parse().ok()).unwrap_or(1);
+        Some(Member { identity: self.spec.holder_identity.clone(), address, format })
     }
 }
 
@@ -146,7 +150,7 @@ impl Membership {
                 }
                 Err(error) => {
                     tracing::warn!(lease = %self.key, error = ?error.to_string(), "cannot renew the membership lease");
-                    RETRY
+                    RETRY.pause(0)
                 }
             };
             sleep(PACE).await;
@@ -175,7 +179,7 @@ impl Membership {
             "metadata": {
                 "name": self.key.name,
                 "labels": { keys::MEMBER: ROLE },
-                "annotations": { PEER_ADDRESS: self.settings.own.address },
+                "annotations": { PEER_ADDRESS: self.settings.own.address, FORMAT: self.settings.own.format.to_string() },
             },
             "spec": {
                 "holderIdentity": self.settings.own.identity,

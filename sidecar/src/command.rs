@@ -6,9 +6,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Parser};
-use lanista_api::Key;
+use lanista_api::{Key, keys};
 use lanista_store::{KubeSettings, KubeStore, Recorder, SharedStore};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -52,7 +53,7 @@ struct Args {
     #[arg(long, value_parser = interval)]
     request_rate_limit: Option<Duration>,
     /// The highest capacity that the game may give a list
-    #[arg(long, env = "MAX_LIST_CAPACITY", default_value_t = 1000)]
+    #[arg(long, alias = "max-list-items", env = "MAX_LIST_CAPACITY", default_value_t = 1000)]
     max_list_capacity: u32,
     /// With SidecarContainers=false: after SIGTERM, serve until the game shuts down
     #[arg(long, env = "GRACEFUL_TERMINATION", default_value_t = true, action = ArgAction::Set, num_args = 0..=1,
@@ -85,19 +86,19 @@ struct Args {
     timeout: Duration,
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds: u32 = if text.is_empty() { 0 } else { text.parse().map_err(|_| "not a whole number of seconds")? };
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    let seconds: u32 = if text.is_empty() { 0 } else { text.parse().ok().context("not a whole number of seconds")? };
     Ok(Duration::from_secs(seconds.into()))
 }
 
-fn interval(text: &str) -> Result<Duration, String> {
+fn interval(text: &str) -> anyhow::Result<Duration> {
     let length = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
     let length = length.and_then(|length| Duration::try_from(length).ok());
-    length.filter(|length| length.as_secs() <= 3600).ok_or_else(|| "not a duration from 0 to 1h, such as 500ms".into())
+    length.filter(|length| length.as_secs() <= 3600).context("not a duration from 0 to 1h, such as 500ms")
 }
 
 impl Args {
-    fn settings(&self) -> Result<Settings, String> {
+    fn settings(&self) -> anyhow::Result<Settings> {
         let mut settings = Settings {
             max_list_capacity: self.max_list_capacity.into(),
             seed: fastrand::u64(..),
@@ -109,7 +110,7 @@ impl Args {
         match (self.request_rate_limit, variable) {
             (Some(given), _) => settings.write_interval = given,
             (None, Some((name, value))) => {
-                settings.write_interval = interval(&value).map_err(|rule| format!("{name}={value:?}: {rule}"))?;
+                settings.write_interval = interval(&value).map_err(|rule| anyhow!("{name}={value:?}: {rule}"))?;
             }
             (None, None) => {}
         }
@@ -123,9 +124,8 @@ impl Args {
         self.graceful_termination && gates.any(|(name, value)| name == "SidecarContainers" && is_off(&value))
     }
 
-    async fn ports(&self) -> Result<Ports, String> {
-        let ports =
-            Ports::bind(&self.address, self.grpc_port, self.http_port).await.map_err(|error| error.to_string())?;
+    async fn ports(&self) -> anyhow::Result<Ports> {
+        let ports = Ports::bind(&self.address, self.grpc_port, self.http_port).await?;
         tracing::info!(address = self.address, grpc = ports.grpc(), http = ports.http(), "serving the SDK");
         Ok(ports)
     }
@@ -162,7 +162,7 @@ pub fn main() -> ExitCode {
         tracing_subscriber::registry().with(log).with(targets.with_target("lanista", level)).init();
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build();
-    let outcome = runtime.map_err(|error| error.to_string()).and_then(|runtime| {
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(run(&args));
         runtime.shutdown_background();
         outcome
@@ -173,11 +173,12 @@ pub fn main() -> ExitCode {
     })
 }
 
-async fn run(args: &Args) -> Result<(), String> {
+async fn run(args: &Args) -> anyhow::Result<()> {
     let settings = args.settings()?;
-    let mut signals = Signals::new().map_err(|error| format!("cannot listen for signals: {error}"))?;
+    let mut signals = Signals::new().map_err(|error| anyhow!("cannot listen for signals: {error}"))?;
     if signals.interrupt(sleep(args.delay)).await.is_none() {
-        return if args.test.is_empty() { Ok(()) } else { Err("stopped before the test began".into()) };
+        ensure!(args.test.is_empty(), "stopped before the test began");
+        return Ok(());
     }
     if args.local || !args.file.is_empty() || !args.test.is_empty() {
         serve_locally(args, &settings, signals).await
@@ -186,13 +187,13 @@ async fn run(args: &Args) -> Result<(), String> {
     }
 }
 
-async fn serve_locally(args: &Args, settings: &Settings, mut signals: Signals) -> Result<(), String> {
+async fn serve_locally(args: &Args, settings: &Settings, mut signals: Signals) -> anyhow::Result<()> {
     let is_test = !args.test.is_empty() && !args.local;
     let local = match args.file.as_str() {
         "" if is_test => Local::example(&fastrand::i64(1..).to_string(), settings),
         "" => Local::example("1234", settings),
-        path => Local::from_file(&PathBuf::from(path), settings),
-    }?;
+        path => Local::from_file(&PathBuf::from(path), settings)?,
+    };
     let sdk = local.sdk.clone();
     sdk.core().calls = is_test.then(BTreeSet::new);
     let stop = CancellationToken::new();
@@ -208,29 +209,35 @@ async fn serve_locally(args: &Args, settings: &Settings, mut signals: Signals) -
     if made != expected {
         let (missing, extra): (Vec<_>, Vec<_>) =
             (expected.difference(&made).collect(), made.difference(&expected).collect());
-        return Err(format!("the calls differ from --test: missing {missing:?}, not expected {extra:?}"));
+        bail!("the calls differ from --test: missing {missing:?}, not expected {extra:?}");
     }
     tracing::info!(sdk = args.sdk_name, "the calls were as expected");
     Ok(())
 }
 
-async fn serve_cluster(args: &Args, mut settings: Settings, mut signals: Signals) -> Result<(), String> {
+async fn serve_cluster(args: &Args, mut settings: Settings, mut signals: Signals) -> anyhow::Result<()> {
     if args.gameserver_name.is_empty() {
-        return Err("no GameServer is named: set GAMESERVER_NAME, or pass --local to run with no cluster".into());
+        bail!("no GameServer is named: set GAMESERVER_NAME, or pass --local to run with no cluster");
     }
-    lanista_api::syntax::dns_subdomain(&args.gameserver_name).map_err(|rule| format!("--gameserver-name {rule}"))?;
-    lanista_api::syntax::dns_label(&args.pod_namespace).map_err(|rule| format!("--pod-namespace {rule}"))?;
+    lanista_api::syntax::dns_subdomain(&args.gameserver_name).map_err(|rule| anyhow!("--gameserver-name {rule}"))?;
+    lanista_api::syntax::dns_label(&args.pod_namespace).map_err(|rule| anyhow!("--pod-namespace {rule}"))?;
     let key = Key::new(&args.pod_namespace, &args.gameserver_name);
     let kubeconfig = Some(PathBuf::from(&args.kubeconfig)).filter(|_| !args.kubeconfig.is_empty());
-    let store = KubeStore::connect(kubeconfig.as_deref(), KubeSettings::default()).await;
-    let store: SharedStore = Arc::new(store.map_err(|error| error.to_string())?);
+    let mut kube = KubeSettings::default();
+    // Held back, a confirmation would cost a match, and an ending would let players be sent to a game that is over.
+    kube.cannot_wait = |patch| {
+        patch["metadata"]["annotations"][keys::ACK].is_string()
+            || matches!(patch["status"]["state"].as_str(), Some("Shutdown" | "Unhealthy"))
+    };
+    let store = KubeStore::connect(kubeconfig.as_deref(), kube).await;
+    let store: SharedStore = Arc::new(store?);
     let (recorder, events) = Recorder::new(store.clone(), settings.clock, "gameserver-sidecar");
     settings.events = recorder;
     let events = tokio::spawn(events);
 
     let stop = CancellationToken::new();
     let (known, probed) = tokio::sync::watch::channel(None);
-    let probes = Probes::bind(&args.health_address, args.health_port).await.map_err(|error| error.to_string())?;
+    let probes = Probes::bind(&args.health_address, args.health_port).await?;
     tokio::spawn(probes.serve(probed, CancellationToken::new()));
 
     let Some((sdk, link)) = signals.interrupt(Link::connect(store, key, settings)).await else { return Ok(()) };
@@ -253,5 +260,6 @@ async fn serve_cluster(args: &Args, mut settings: Settings, mut signals: Signals
     };
     let (is_flushed, (), ()) = tokio::join!(link.run(flush.clone()), serving, ending);
     _ = timeout(LAST_EVENTS, events).await;
-    if is_flushed { Ok(()) } else { Err("stopped with changes that the API server has not taken".into()) }
+    ensure!(is_flushed, "stopped with changes that the API server has not taken");
+    Ok(())
 }

@@ -12,6 +12,12 @@ pub enum SdkError {
     OutOfRange(String),
     #[error("already exists. {0}")]
     AlreadyExists(String),
+    #[error("aborted: an allocation came first, and the server is that request's")]
+    Taken,
+    #[error("aborted: the server is shutting down or unhealthy")]
+    Ending,
+    #[error("unavailable: the change could not be stored, and nothing was changed")]
+    Unavailable,
     #[error("outcome unknown: the store has not answered; read the GameServer to see its state")]
     OutcomeUnknown,
 }
@@ -23,7 +29,8 @@ impl From<SdkError> for tonic::Status {
             SdkError::NotFound(_) => tonic::Code::NotFound,
             SdkError::OutOfRange(_) => tonic::Code::OutOfRange,
             SdkError::AlreadyExists(_) => tonic::Code::AlreadyExists,
-            SdkError::OutcomeUnknown => tonic::Code::Unavailable,
+            SdkError::Taken | SdkError::Ending => tonic::Code::Aborted,
+            SdkError::Unavailable | SdkError::OutcomeUnknown => tonic::Code::Unavailable,
         };
         Self::new(code, error.to_string())
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt};
 use lanista_api::{Key, Kind, Version};
-use lanista_store::{Change, Clock, Recorder, Scope, SharedStore, StoreError, follow};
-use serde_json::Value;
+use lanista_store::{Change, Clock, Recorder, Retry, Scope, SharedStore, StoreError, follow};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -15,17 +15,18 @@ use crate::Sdk;
 use crate::core::{Core, Landed, Mode, Server, StateChange, Step};
 use crate::ledger::{Dial, Host, Relay, Tls};
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(2);
+const RETRY: Retry = Retry::between_ms(50, 2000);
 /// After a conflict, how long the watch gets to bring the newer version before a list does.
 const WATCH_LAG: Duration = Duration::from_millis(250);
 /// How long a reply gets once the watch has settled its write. Giving up on it costs a connection.
 const REPLY_LAG: Duration = Duration::from_secs(1);
+/// How long an ending may take as an ordinary write, which carries the game's last changes with it.
+const ENDING_PATIENCE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// A game that changes counters, lists, players or metadata without pause causes one write in this time.
+    /// A game that keeps making changes that it does not wait for causes one write in this time.
     pub write_interval: Duration,
     /// How long pending changes may take to land after a stop.
     pub flush_limit: Duration,
@@ -113,7 +114,8 @@ impl Link {
             biased;
             () = writer.read(changes) => false,
             () = writer.write_changes(&stop) => false,
-            () = writer.relay.run(!writer.settings.seed, &writer) => false,
+            () = writer.insist_on_ending() => false,
+            () = writer.relay.run(&writer) => false,
             () = check_health(sdk, &stop) => false,
             flushed = flushed => flushed.is_ok(),
         }
@@ -187,7 +189,7 @@ impl Writer {
         self.publish();
     }
 
-    /// Every write of the sidecar goes through here.
+    /// Every conditional write of the sidecar goes through here.
     async fn write(&self, version: Version, patch: Value) -> Result<(), StoreError> {
         let _events_wait = self.settings.events.busy();
         self.relay.write(version, patch, self).await
@@ -195,25 +197,50 @@ impl Writer {
 
     async fn write_changes(&self, stop: &CancellationToken) {
         let mut changes = self.sdk.core().changes();
-        let mut random = fastrand::Rng::with_seed(self.settings.seed);
-        let mut pause = FIRST_RETRY;
+        let mut failures = 0u32;
         loop {
             let step = self.sdk.core().next_step(stop.is_cancelled());
             let (version, patch) = match step {
                 Step::Write { version, patch } => (version, patch),
+                Step::AskForTurn(id) => {
+                    if let Err(error) = self.relay.ask_for_turn(id, self).await {
+                        tracing::debug!(server = %self.key, error = ?error.to_string(), "cannot ask for a turn");
+                    }
+                    continue;
+                }
                 Step::Wait(time) => {
                     rest(&mut changes, time).await;
                     continue;
                 }
             };
             let Err(error) = self.attempt(version, patch).await else {
-                pause = FIRST_RETRY;
+                failures = 0;
                 continue;
             };
             tracing::warn!(server = %self.key, error = ?error.to_string(), "cannot write yet; trying again");
-            _ = timeout(pause.mul_f64(0.5 + random.f64() / 2.0), self.newer_than(version)).await;
-            pause = (pause * 2).min(LAST_RETRY);
+            _ = timeout(RETRY.pause(failures), self.newer_than(version)).await;
+            failures = failures.saturating_add(1);
         }
+    }
+
+    /// Stores Shutdown or Unhealthy as a fact, if the ordinary write loses a race or is held up. Never returns.
+    async fn insist_on_ending(&self) {
+        let ending = |core: &Core| core.outbox.ending().and_then(StateChange::final_state).filter(|_| !core.is_gone);
+        self.sdk.until(|core| ending(core).is_some()).await;
+        let is_futile = |core: &Core| ending(core).is_none() || core.outbox.has_lost_a_race();
+        if !self.relay.is_cut_off() {
+            _ = timeout(ENDING_PATIENCE, self.sdk.until(is_futile)).await;
+        }
+        let mut failures = 0u32;
+        while let Some(state) = { ending(&self.sdk.core()) } {
+            let fact = json!({ "status": { "state": state, "reservedUntil": null } });
+            match self.relay.write_fact(fact, self).await {
+                Ok(()) | Err(StoreError::Conflict | StoreError::NotFound | StoreError::Invalid(_)) => break,
+                Err(_) => sleep(RETRY.pause(failures)).await,
+            }
+            failures = failures.saturating_add(1);
+        }
+        std::future::pending().await
     }
 
     async fn newer_than(&self, version: Version) {
@@ -230,7 +257,7 @@ impl Writer {
         match outcome {
             Ok(()) | Err(StoreError::Conflict) => {}
             Err(StoreError::Invalid(cause)) => {
-                if self.sdk.core().outbox.reject() {
+                if self.sdk.core().outbox.reject(&cause) {
                     tracing::error!(server = %self.key, ?cause, "gave up a change that cannot be stored");
                     let uid = self.sdk.core().stored().metadata.uid.clone();
                     self.settings.events.warning(Kind::GameServer, &self.key, &uid, "SDKWriteRefused", &cause);

@@ -10,8 +10,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use lanista_api::syntax;
 use lanista_chaos::Report;
-use lanista_chaos::load::Protocol;
 use lanista_chaos::real::{self, Fault, Local, PodKills, Settings};
+use lanista_client::Protocol;
 use lanista_store::{KubeSettings, KubeStore};
 
 use crate::client::Connection;

@@ -13,9 +13,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
-use console::style;
 use futures::StreamExt;
 use lanista_api::syntax;
+use ratatui::style::Stylize;
+use ratatui::text::Line;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::history::{History, WINDOW};
@@ -73,10 +74,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut history = History::default();
     // A reading is timed by its start, since a replica that hangs delays its end.
     history.add(Instant::now(), required(&source).await?);
-    if args.once || !std::io::stdout().is_terminal() || console::is_dumb() {
+    if args.once || !std::io::stdout().is_terminal() || !std::env::var("TERM").is_ok_and(|term| term != "dumb") {
         tokio::time::sleep(args.interval).await;
         history.add(Instant::now(), required(&source).await?);
-        client::print(screen::lines(&history, usize::MAX).join("\n"))?;
+        let lines = screen::lines(&history, usize::MAX).into_iter().map(|line| line.to_string().trim_end().to_owned());
+        client::print(Vec::from_iter(lines).join("\n"))?;
     } else {
         follow(&source, history, args.interval).await?;
     }
@@ -107,22 +109,26 @@ async fn follow(source: &Source, mut history: History, interval: Duration) -> an
     }));
     let (mut fault, mut top) = (None::<String>, 0_usize);
     loop {
-        let (rows, columns) = terminal.size();
-        let (body, room) = (screen::lines(&history, columns), rows.saturating_sub(2));
+        let size = terminal.screen.size().context("cannot read the terminal's size")?;
+        let (body, room) = (screen::lines(&history, size.width.into()), usize::from(size.height.saturating_sub(2)));
         top = top.min(body.len().saturating_sub(room));
         let scroll = if body.len() > room { ", arrows scroll" } else { "" };
         let (time, window) = (jiff::ZonedDateTime::now().strftime("%T").to_string(), WINDOW.max(interval));
-        let title = format!("{}  {time}  rates over {window:?}  (q quits{scroll})", style("lanista top").bold());
-        let notice = fault.as_ref().map_or_else(String::new, |fault| style(printable(fault)).red().to_string());
-        terminal.draw(&[&[title, notice], &body[top..]].concat()).context("cannot write to the terminal")?;
+        let title = vec!["lanista top".bold(), format!("  {time}  rates over {window:?}  (q quits{scroll})").into()];
+        let notice = Line::from(printable(fault.as_deref().unwrap_or_default())).red();
+        terminal.draw([&[title.into(), notice], &body[top..]].concat()).context("cannot write to the terminal")?;
         tokio::select! {
             biased;
             () = stop.cancelled() => return Ok(()),
-            Some(key) = terminal.keys.recv() => match key {
-                Key::Quit => return Ok(()),
-                Key::Lines(lines) => top = top.saturating_add_signed(lines),
-                Key::Pages(pages) => top = top.saturating_add_signed(pages * room.cast_signed()),
-            },
+            Some(key) = terminal.keys.recv() => {
+                top = top.saturating_add_signed(match key {
+                    Key::Quit => return Ok(()),
+                    Key::Lines(lines) => lines,
+                    Key::Pages(pages) => pages * room.cast_signed(),
+                });
+                // Every row moves, so the whole screen is drawn again.
+                terminal.screen.resize(size.into()).context("cannot write to the terminal")?;
+            }
             _ = resized.recv() => {}
             Some((began, reading)) = readings.next() => {
                 fault = reading.as_ref().err().map(|error| format!("{error:#}"));

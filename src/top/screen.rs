@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use console::Color::{Green, Red, Yellow};
-use console::style;
+use ratatui::style::Color::{Green, Red, Yellow};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
 
 use super::history::{History, REQUESTS, Replica};
 use super::page::{Page, Span, mean, quantile, rate};
@@ -15,7 +16,7 @@ const LEADER: &str = "lanista_controller_leader";
 const WRITES: &str = "lanista_allocator_writes_total";
 
 /// The sections from top to bottom, with an empty line between them.
-pub fn lines(history: &History, width: usize) -> Vec<String> {
+pub fn lines(history: &History, width: usize) -> Vec<Line<'static>> {
     let having = |metric| {
         let replicas = history.replicas.iter().filter_map(|(name, replica)| Some((&**name, replica.page()?, replica)));
         replicas.filter(|(_, page, _)| page.sum(metric, &[]).is_some()).collect::<Vec<_>>()
@@ -35,15 +36,15 @@ pub fn lines(history: &History, width: usize) -> Vec<String> {
     }
     let sections = [
         summary(history, &spans, leader.map(|(_, page, _)| *page), width),
-        warnings.iter().map(|warning| style(printable(warning)).red().to_string()).collect(),
+        warnings.iter().map(|warning| Line::from(printable(warning)).red()).collect(),
         allocator_table(&allocators, width),
         controller_table(&controllers, width),
-        leader.map_or_else(Vec::new, |(_, page, replica)| fleet_table(page, replica.span(), width)),
+        leader.map_or_else(Vec::new, |(_, page, replica)| fleet_table(page, replica.span(), &spans, width)),
     ];
-    sections.into_iter().filter(|lines| !lines.is_empty()).collect::<Vec<_>>().join(&String::new())
+    sections.into_iter().filter(|lines| !lines.is_empty()).collect::<Vec<_>>().join(&Line::default())
 }
 
-fn summary(history: &History, spans: &[Span], leader: Option<&Page>, width: usize) -> Vec<String> {
+fn summary(history: &History, spans: &[Span], leader: Option<&Page>, width: usize) -> Vec<Line<'static>> {
     let results = |results: &[&str], color| {
         let sum: Option<f64> = results.iter().map(|result| rate(spans, REQUESTS, &[("result", result)])).sum();
         Cell::number(sum, decimal).color_if(sum > Some(0.0), color)
@@ -59,23 +60,32 @@ fn summary(history: &History, spans: &[Span], leader: Option<&Page>, width: usiz
     let trend = history.trend.iter().skip(history.trend.len().saturating_sub(width.saturating_sub(28)));
     let trend: Vec<_> = trend.copied().collect();
     let peak = trend.iter().copied().fold(0.0, f64::max);
+    let figures = |title: &str, figures: Vec<(&str, Cell)>| {
+        let figures =
+            figures.into_iter().flat_map(|(name, cell)| [format!("{name} ").into(), cell.padded(0), "   ".into()]);
+        [format!("{title:12}").into()].into_iter().chain(figures).collect::<Line>()
+    };
     vec![
-        format!(
-            "Requests/s  allocated {}   none available {}   failed {}   invalid {}",
-            results(&["allocated"], Green),
-            results(&["none_available"], Yellow),
-            results(&["try_again", "expired", "outcome_unknown", "unconfirmed", "other"], Red),
-            results(&["invalid", "key_reused"], Yellow),
+        figures(
+            "Requests/s",
+            vec![
+                ("allocated", results(&["allocated"], Green)),
+                ("none available", results(&["none_available"], Yellow)),
+                ("failed", results(&["try_again", "expired", "outcome_unknown", "unconfirmed", "other"], Red)),
+                ("invalid", results(&["invalid", "key_reused"], Yellow)),
+            ],
         ),
-        format!("Allocated   {} peak {}/s", style(sparkline(&trend)).green(), decimal(peak)),
-        format!("Latency     p50 {p50}   p90 {p90}   p99 {p99}"),
-        format!(
-            "Servers     ready {}   allocated {}   reserved {}   starting {}   failed {}",
-            servers(&["Ready"]),
-            servers(&["Allocated"]),
-            servers(&["Reserved"]),
-            servers(&["PortAllocation", "Creating", "Starting", "Scheduled", "RequestReady"]),
-            servers(&["Unhealthy", "Error"]),
+        Line::from(vec!["Allocated   ".into(), sparkline(&trend).green(), format!(" peak {}/s", decimal(peak)).into()]),
+        figures("Latency", vec![("p50", p50), ("p90", p90), ("p99", p99)]),
+        figures(
+            "Servers",
+            vec![
+                ("ready", servers(&["Ready"])),
+                ("allocated", servers(&["Allocated"])),
+                ("reserved", servers(&["Reserved"])),
+                ("starting", servers(&["PortAllocation", "Creating", "Starting", "Scheduled", "RequestReady"])),
+                ("failed", servers(&["Unhealthy", "Error"])),
+            ],
         ),
     ]
 }
@@ -86,7 +96,7 @@ fn is_ready(page: &Page) -> bool {
     page.sum("agones_healthcheck_status", &[]) == Some(0.0)
 }
 
-fn allocator_table(allocators: &[Named], width: usize) -> Vec<String> {
+fn allocator_table(allocators: &[Named], width: usize) -> Vec<Line<'static>> {
     let row = |(name, page, replica): &Named| {
         let (spans, gauge) = (replica.span(), |name| Cell::number(page.sum(name, &[]), whole));
         let spans = spans.as_slice();
@@ -122,7 +132,7 @@ fn allocator_table(allocators: &[Named], width: usize) -> Vec<String> {
     table(titles, &allocators.iter().map(row).collect::<Vec<_>>(), width)
 }
 
-fn controller_table(controllers: &[Named], width: usize) -> Vec<String> {
+fn controller_table(controllers: &[Named], width: usize) -> Vec<Line<'static>> {
     let row = |(name, page, replica): &Named| {
         let (spans, queue) = (replica.span(), |name| format!("agones_k8s_client_workqueue_{name}"));
         let retries = rate(spans.as_slice(), &queue("retries_total"), &[]);
@@ -150,6 +160,8 @@ struct Fleet<'a> {
     /// By the label `type` of the replica and rollout gauges.
     counts: BTreeMap<&'a str, f64>,
     allocations: f64,
+    /// Requests that name it get no server.
+    is_empty: bool,
     /// The autoscaler's condition.
     scaler: Option<&'a str>,
     failure: Option<&'a str>,
@@ -161,13 +173,12 @@ impl Fleet<'_> {
     }
 
     fn trouble(&self) -> Option<&str> {
-        let is_empty = self.count("ready") == 0.0 && self.count("desired") > 0.0;
-        self.failure.or(self.scaler.filter(|scaler| *scaler == "cannot scale")).or(is_empty.then_some("empty"))
+        self.failure.or(self.scaler.filter(|scaler| *scaler == "cannot scale")).or(self.is_empty.then_some("empty"))
     }
 }
 
 /// Fleets in trouble come first.
-fn fleet_table(page: &Page, span: Option<Span>, width: usize) -> Vec<String> {
+fn fleet_table(page: &Page, span: Option<Span>, allocators: &[Span], width: usize) -> Vec<Line<'static>> {
     let mut fleets = BTreeMap::<_, Fleet>::new();
     for series in page.series("agones_fleets_replicas_count").chain(page.series("agones_fleet_rollout_percent")) {
         let fleet = fleets.entry((series.label("namespace"), series.label("name"))).or_default();
@@ -180,6 +191,10 @@ fn fleet_table(page: &Page, span: Option<Span>, width: usize) -> Vec<String> {
     for series in span.into_iter().flat_map(|span| span.rates("agones_gameservers_allocations_total")) {
         let key = (series.label("namespace"), series.label("fleet_name"));
         fleets.entry(key).and_modify(|fleet| fleet.allocations = series.value);
+    }
+    for series in allocators.iter().flat_map(|span| span.rates("lanista_fleet_refusals_total")) {
+        let key = (series.label("namespace"), series.label("name"));
+        fleets.entry(key).and_modify(|fleet| fleet.is_empty |= series.value > 0.0);
     }
     for (gauge, value, condition) in
         [("able_to_scale", 1.0, "scaling"), ("limited", 1.0, "limited"), ("able_to_scale", 0.0, "cannot scale")]

@@ -1,6 +1,7 @@
 //! Rows of text that fit a terminal.
 
-use console::{Color, style};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
 
 use crate::client::printable;
 
@@ -28,20 +29,14 @@ impl Cell {
         Self { color: if condition { Some(color) } else { self.color }, ..self }
     }
 
-    fn padded(&self, width: usize) -> String {
+    pub fn padded(&self, width: usize) -> Span<'static> {
         let text = if self.is_number { format!("{:>width$}", self.text) } else { format!("{:width$}", self.text) };
-        self.color.map_or_else(|| text.clone(), |color| style(&text).fg(color).to_string())
-    }
-}
-
-impl std::fmt::Display for Cell {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.padded(0))
+        Span::styled(text, Style { fg: self.color, ..Style::new() })
     }
 }
 
 /// The header and the rows; nothing if there are no rows. Columns past `room` are left out whole.
-pub fn table<const N: usize>(titles: [&str; N], rows: &[[Cell; N]], room: usize) -> Vec<String> {
+pub fn table<const N: usize>(titles: [&str; N], rows: &[[Cell; N]], room: usize) -> Vec<Line<'static>> {
     let Some(first) = rows.first() else { return Vec::new() };
     let header: [Cell; N] = std::array::from_fn(|at| Cell { is_number: first[at].is_number, ..Cell::text(titles[at]) });
     let widest = |at: usize| rows.iter().chain([&header]).map(|row| row[at].text.chars().count()).max().unwrap_or(0);
@@ -53,10 +48,10 @@ pub fn table<const N: usize>(titles: [&str; N], rows: &[[Cell; N]], room: usize)
     };
     let widths: Vec<_> = (0..N).map(|at| widest(at).min(MAX_CELL)).take_while(fits).collect();
     let line = |row: &[Cell; N]| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| cell.padded(*width)).collect();
-        cells.join(&" ".repeat(GAP)).trim_end().to_owned()
+        let cells = row.iter().zip(&widths).flat_map(|(cell, width)| [cell.padded(*width), " ".repeat(GAP).into()]);
+        cells.collect::<Line>()
     };
-    [style(line(&header)).bold().to_string()].into_iter().chain(rows.iter().map(line)).collect()
+    [line(&header).bold()].into_iter().chain(rows.iter().map(line)).collect()
 }
 
 pub fn whole(value: f64) -> String {

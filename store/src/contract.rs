@@ -2,6 +2,7 @@
 //! and writes are patches, so none drops a field that it does not know.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -20,6 +21,11 @@ pub trait Store: Send + Sync + 'static {
     /// The items of a built-in kind may lack `apiVersion` and `kind`.
     async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError>;
 
+    /// A version that no change made before this call is above.
+    async fn version(&self, kind: Kind, scope: &Scope) -> Result<Version, StoreError> {
+        Ok(self.list(kind, scope, 1, None).await?.version)
+    }
+
     /// Every change after `from`, in order. The stream may end at any time, and ends after an error.
     async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError>;
 
@@ -36,6 +42,11 @@ pub trait Store: Send + Sync + 'static {
         version: Version,
         patch: serde_json::Value,
     ) -> Result<Bytes, StoreError>;
+
+    /// Applies a JSON merge patch to the main part at whatever version it has, so it loses no race. It is for what is
+    /// true however the object has changed. `Conflict` says that the name now belongs to an object with another uid.
+    async fn patch_fact(&self, kind: Kind, key: &Key, uid: &str, patch: serde_json::Value)
+    -> Result<Bytes, StoreError>;
 
     /// Deletes the object, or marks it for deletion if it has finalizers, if it is still `expected`.
     async fn delete(
@@ -54,6 +65,8 @@ pub struct Scope {
     pub name: Option<String>,
     /// Labels that an object must carry, with these values.
     pub labels: Vec<(String, String)>,
+    /// Has a watch end this soon, in whole seconds, after all that came before. A store may send bookmarks instead.
+    pub watch_length: Option<Duration>,
 }
 
 impl Scope {
@@ -100,7 +113,8 @@ pub enum Part {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Expected {
     pub uid: String,
-    pub version: Version,
+    /// `None` if no change to the object could save it.
+    pub version: Option<Version>,
 }
 
 /// What becomes of the objects that a deleted object owns.
@@ -129,10 +143,24 @@ pub enum StoreError {
     /// Refused for want of a right or a quota, which may pass.
     #[error("forbidden: {0}")]
     Forbidden(String),
-    /// The request was throttled or never left.
+    /// The API server has asked for this much patience. Until then, requests like this one are not sent.
+    #[error("the API server is overloaded, and has asked us to wait another {0:.0?}")]
+    Throttled(Duration),
+    /// The request was turned away or never left.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
     /// The request timed out or broke after it was sent. A write may have landed, or may still land.
     #[error("no answer from the store: {0}")]
     Unknown(String),
+}
+
+impl StoreError {
+    /// A longer `Retry-After` counts as this. Kubernetes itself asks for 32 s at most.
+    pub const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
+
+    /// Whether an admission webhook or policy has forbidden this one write, as opposed to a missing right. The API
+    /// server tells them apart only in its message.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Forbidden(why) if why.contains("denied the request") || why.contains("denied request"))
+    }
 }

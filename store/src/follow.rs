@@ -11,7 +11,7 @@ use lanista_api::{Key, Kind, Version};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Scope, SharedStore, StoreError, WatchEvent, WatchStream};
+use crate::{Retry, Scope, SharedStore, StoreError, WatchEvent, WatchStream};
 
 /// A page is held three times over while it is split, and that sets a small replica's peak memory.
 const PAGE: usize = 250;
@@ -19,8 +19,7 @@ const PAGE: usize = 250;
 const SMALLEST_PAGE: usize = 50;
 /// After a page that came this quickly, the size doubles again.
 const QUICK_PAGE: Duration = Duration::from_secs(1);
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(2);
+const RETRY: Retry = Retry::between_ms(50, 2000);
 /// Two watches in a row that end sooner than this, having said nothing, count as broken.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// A new watch that is silent for this long has delivered its backlog, and was not refused as too old.
@@ -29,6 +28,11 @@ const CAUGHT_UP: Duration = Duration::from_millis(25);
 const BUSY: Duration = Duration::from_millis(250);
 /// A view stays live while its watch is renewed, if that takes no longer than this.
 const RENEWAL: Duration = Duration::from_secs(3);
+/// A close follower's watch that is silent for this long gives way to short ones, until there are changes again.
+const QUIET: Duration = Duration::from_secs(1);
+const SHORT_WATCH: Duration = Duration::from_secs(2);
+/// A short watch that has neither spoken nor ended for this long is dead.
+const SILENCE: Duration = Duration::from_millis(3500);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change<T> {
@@ -36,7 +40,8 @@ pub enum Change<T> {
     Listing,
     /// The list is whole, as of this version.
     Listed(Version),
-    /// The watch is open and has caught up: from here on, changes arrive as they happen.
+    /// The watch is open and has caught up: from here on, changes arrive as they happen. [`follow_closely`] says
+    /// it again whenever a watch with nothing to tell has shown that it is alive.
     Live,
     Put(T),
     Deleted(Key, Version),
@@ -53,6 +58,27 @@ pub fn follow<T: Send + 'static>(
     scope: Scope,
     decode: impl FnMut(&Bytes) -> serde_json::Result<T> + Send + 'static,
 ) -> BoxStream<'static, Change<T>> {
+    start(store, kind, scope, decode, Pulse::Unchecked)
+}
+
+/// As [`follow`], for a reader that takes the lack of a change for evidence. An open connection that has gone dead
+/// looks like a quiet cluster, so a quiet watch must keep ending on time, or the view is broken within seconds.
+pub fn follow_closely<T: Send + 'static>(
+    store: SharedStore,
+    kind: Kind,
+    scope: Scope,
+    decode: impl FnMut(&Bytes) -> serde_json::Result<T> + Send + 'static,
+) -> BoxStream<'static, Change<T>> {
+    start(store, kind, scope, decode, Pulse::Busy)
+}
+
+fn start<T: Send + 'static>(
+    store: SharedStore,
+    kind: Kind,
+    scope: Scope,
+    decode: impl FnMut(&Bytes) -> serde_json::Result<T> + Send + 'static,
+    pulse: Pulse,
+) -> BoxStream<'static, Change<T>> {
     let follower = Follower {
         store,
         kind,
@@ -62,6 +88,7 @@ pub fn follow<T: Send + 'static>(
         position: Position::At(Version(0)),
         page: PAGE,
         live: false,
+        pulse,
         delay: None,
         failures: 0,
     };
@@ -83,7 +110,20 @@ enum Step {
         events: WatchStream,
         opened: Instant,
         head: Option<Version>,
+        is_short: bool,
     },
+}
+
+/// How a watch is known to be alive.
+#[derive(Clone, Copy, PartialEq)]
+enum Pulse {
+    Unchecked,
+    /// By its changes.
+    Busy,
+    /// By its end, so it is a short one.
+    Quiet,
+    /// The last was dead, so the view is not live until one speaks or ends.
+    Lost,
 }
 
 /// Where a new watch would go on from. An object is parsed for its version only when that is needed.
@@ -110,6 +150,7 @@ struct Follower<D> {
     position: Position,
     page: usize,
     live: bool,
+    pulse: Pulse,
     delay: Option<Duration>,
     failures: u32,
 }
@@ -177,20 +218,34 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                 Ok(None)
             }
             Step::Open => {
-                let open = self.store.watch(self.kind, &self.scope, self.position.version());
+                let is_short = matches!(self.pulse, Pulse::Quiet | Pulse::Lost);
+                let scope = Scope { watch_length: is_short.then_some(SHORT_WATCH), ..self.scope.clone() };
+                let open = self.store.watch(self.kind, &scope, self.position.version());
                 let events = match self.live {
                     true => timeout(RENEWAL, open).await.map_err(|_| unavailable("the watch is slow to reopen"))??,
                     false => open.await?,
                 };
-                self.step = Step::Watch { events, opened: Instant::now(), head: None };
+                self.step = Step::Watch { events, opened: Instant::now(), head: None, is_short };
                 Ok(None)
             }
-            Step::Watch { events, opened, head } => {
-                let event = if self.live {
+            Step::Watch { events, opened, head, is_short } => {
+                let event = if self.live && self.pulse == Pulse::Unchecked {
                     events.next().await
+                } else if self.live || self.pulse == Pulse::Lost {
+                    match timeout(if *is_short { SILENCE } else { QUIET }, events.next()).await {
+                        Ok(event) => event,
+                        Err(_) if *is_short => {
+                            self.pulse = Pulse::Lost;
+                            return Err(unavailable("the watch has gone silent"));
+                        }
+                        Err(_) => {
+                            (self.step, self.pulse) = (Step::Open, Pulse::Quiet);
+                            return Ok(None);
+                        }
+                    }
                 } else {
                     if head.is_none() && opened.elapsed() > BUSY {
-                        *head = Some(self.store.list(self.kind, &self.scope, 1, None).await?.version);
+                        *head = Some(self.store.version(self.kind, &self.scope).await?);
                     }
                     let behind = head.is_none_or(|head| self.position.version() < head);
                     match if behind { timeout(CAUGHT_UP, events.next()).await.ok() } else { None } {
@@ -208,15 +263,26 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                     Some(event) => Ok(self.observe(event)),
                     None if self.failures > 0 => Err(unavailable("the watch ends as soon as it opens")),
                     None => {
-                        (self.step, self.failures) = (Step::Open, 1);
-                        Ok(None)
+                        self.failures = (opened.elapsed() < SHORTEST_WATCH).into();
+                        self.step = Step::Open;
+                        Ok(self.on_sign_of_life())
                     }
                 }
             }
         }
     }
 
+    fn on_sign_of_life(&mut self) -> Option<Change<T>> {
+        if self.pulse == Pulse::Lost {
+            self.pulse = Pulse::Quiet;
+        }
+        (self.live && self.pulse != Pulse::Unchecked).then_some(Change::Live)
+    }
+
     fn observe(&mut self, event: WatchEvent) -> Option<Change<T>> {
+        if self.pulse != Pulse::Unchecked && !matches!(event, WatchEvent::Bookmark(_)) {
+            self.pulse = Pulse::Busy;
+        }
         let (change, position) = match event {
             WatchEvent::Put(object) => (Some(self.put(&object)), Position::After(object)),
             WatchEvent::Deleted(object) => {
@@ -224,7 +290,9 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                 (Some(Change::Deleted(key, version)), Position::At(version))
             }
             // A bookmark from the API server's cache can lag behind the list that the watch began at.
-            WatchEvent::Bookmark(version) => (None, Position::At(version.max(self.position.version()))),
+            WatchEvent::Bookmark(version) => {
+                (self.on_sign_of_life(), Position::At(version.max(self.position.version())))
+            }
         };
         self.position = position;
         change
@@ -250,7 +318,7 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
             tracing::warn!(kind = %self.kind, error = ?error.to_string(), "the watch is broken; trying again");
         }
         self.live = false;
-        self.delay = Some((FIRST_RETRY * 2u32.pow(self.failures.min(8))).min(LAST_RETRY));
+        self.delay = Some(RETRY.pause(self.failures));
         self.failures = self.failures.saturating_add(1);
         Change::Broken(error)
     }

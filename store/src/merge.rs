@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use bytes::Bytes;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -72,11 +71,6 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// A JSON object with a merge patch applied.
-pub fn patched(object: &[u8], patch: &Value) -> Bytes {
-    merged(std::str::from_utf8(object).ok(), patch).map_or_else(|| Bytes::copy_from_slice(object), Bytes::from)
-}
-
 /// The patched value, or `None` if it is the same as `old`.
 pub(crate) fn merged(old: Option<&str>, patch: &Value) -> Option<String> {
     if let Value::Object(patch) = patch {
@@ -124,20 +118,6 @@ mod tests {
 
     use super::*;
 
-    fn model(target: &mut Value, patch: &Value) {
-        let Value::Object(patch) = patch else { return *target = patch.clone() };
-        if !target.is_object() {
-            *target = json!({});
-        }
-        let target = target.as_object_mut().unwrap();
-        for (name, value) in patch {
-            match value {
-                Value::Null => drop(target.remove(name)),
-                value => model(target.entry(name).or_insert(Value::Null), value),
-            }
-        }
-    }
-
     fn object(rng: &mut fastrand::Rng, depth: u32) -> Value {
         let member = |_| {
             let value = match rng.u8(..if depth == 0 { 4 } else { 7 }) {
@@ -158,7 +138,7 @@ mod tests {
         let (mut text, mut tree) = ("{}".to_owned(), json!({}));
         for _ in 0..3000 {
             let (patch, before) = (object(&mut rng, 3), tree.clone());
-            model(&mut tree, &patch);
+            json_patch::merge(&mut tree, &patch);
             let new = merged(Some(&text), &patch);
             assert_eq!(new.is_some(), tree != before, "{before} + {patch}");
             text = new.unwrap_or(text);

@@ -1,38 +1,67 @@
-//! A token bucket on tokio's clock.
+//! A rate limit on tokio's clock, which a test can pause.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use governor::clock::Clock;
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-pub(crate) struct RateLimit {
-    interval: Duration,
-    burst: Duration,
-    /// When the bucket will be full again.
-    full_at: Mutex<Instant>,
+struct Since(Instant);
+
+impl Clock for Since {
+    type Instant = Duration;
+
+    fn now(&self) -> Duration {
+        self.0.elapsed()
+    }
+}
+
+pub struct RateLimit {
+    /// `None` limits nothing.
+    limiter: Option<RateLimiter<NotKeyed, InMemoryState, Since, NoOpMiddleware<Duration>>>,
+    queue: Mutex<()>,
 }
 
 impl RateLimit {
-    /// A rate under one an hour counts as one an hour.
-    pub fn new(per_second: f64, burst: u32) -> Self {
-        let interval = Duration::from_secs_f64(1.0 / per_second.max(1.0 / 3600.0));
-        Self { interval, burst: interval * burst.saturating_sub(1), full_at: Mutex::new(Instant::now()) }
+    /// Allows `burst` at once, and then one in each `interval`.
+    pub fn new(interval: Duration, burst: u32) -> Self {
+        let quota =
+            Quota::with_period(interval).map(|quota| quota.allow_burst(burst.try_into().unwrap_or(NonZeroU32::MIN)));
+        let limiter = quota.map(|quota| RateLimiter::direct_with_clock(quota, Since(Instant::now())));
+        Self { limiter, queue: Mutex::default() }
     }
 
-    /// Waits for a turn. If that would take longer than `patience`, takes none and says so at once.
-    pub async fn acquire(&self, patience: Duration) -> bool {
-        let wait = {
-            let (mut full_at, now) = (self.full_at.lock(), Instant::now());
-            let wait = full_at.duration_since(now).saturating_sub(self.burst);
-            if wait > patience {
-                return false;
-            }
-            *full_at = now.max(*full_at) + self.interval;
-            wait
-        };
-        if !wait.is_zero() {
-            sleep(wait).await;
+    /// Takes a turn, or says how long it is until there is one.
+    pub fn check(&self) -> Result<(), Duration> {
+        let Some(limiter) = &self.limiter else { return Ok(()) };
+        limiter.check().map_err(|refusal| refusal.wait_time_from(limiter.clock().now()))
+    }
+
+    /// Takes a turn, after those who were waiting already.
+    pub async fn wait(&self) {
+        let _first = self.queue.lock().await;
+        while let Err(time) = self.check() {
+            sleep(time).await;
         }
-        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_goes_at_once_and_the_rest_one_in_each_interval() {
+        let (second, start) = (Duration::from_secs(1), Instant::now());
+        let limit = RateLimit::new(second, 2);
+        assert_eq!([(); 3].map(|()| limit.check()), [Ok(()), Ok(()), Err(second)]);
+        futures::future::join_all([(); 3].map(|()| limit.wait())).await;
+        assert_eq!(start.elapsed(), 3 * second);
+        let none = RateLimit::new(Duration::ZERO, 1);
+        assert_eq!([(); 3].map(|()| none.check()), [Ok(()); 3]);
     }
 }

@@ -16,7 +16,7 @@ use crate::rate::RateLimit;
 use crate::{Clock, Part, SharedStore, StoreError};
 
 const QUEUE: usize = 1024;
-const WRITES_PER_SECOND: f64 = 10.0;
+const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const BURST: u32 = 50;
 /// After a busy spell, events wait for this long a lull.
 const LULL: Duration = Duration::from_millis(500);
@@ -135,14 +135,14 @@ struct Writer {
 
 impl Writer {
     async fn run(mut self, mut queue: mpsc::Receiver<Occurrence>, load: Arc<Load>) {
-        let rate = RateLimit::new(WRITES_PER_SECOND, BURST);
+        let rate = RateLimit::new(WRITE_INTERVAL, BURST);
         let mut batch = Vec::new();
         while queue.recv_many(&mut batch, QUEUE).await > 0 {
             for pending in merge(batch.drain(..)) {
                 if pending.last.elapsed() > MAX_WAIT {
                     continue;
                 }
-                rate.acquire(Duration::MAX).await;
+                rate.wait().await;
                 while load.was_busy.swap(false, Relaxed) || load.guards.load(Relaxed) > 0 {
                     sleep(LULL).await;
                 }

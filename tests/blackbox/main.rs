@@ -14,3 +14,4 @@ mod monitoring;
 mod sdk;
 mod store;
 mod support;
+mod upgrade;

@@ -10,18 +10,20 @@ use futures::stream::{BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use lanista_api::Kind;
 use lanista_shard::{Member, Membership, MembershipSettings, Presence};
-use lanista_store::{Change, Recorder, Scope, SharedStore, follow, pausable};
+use lanista_store::{Change, Recorder, Scope, SharedStore, follow_closely, pausable};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_stream::wrappers::WatchStream;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
-use super::Core;
-use super::replica::{Input, Shared};
+use super::Phase;
+use super::core::Core;
+use super::shared::{Input, Shared};
 use super::writer::{self, Written};
-use crate::model::Server;
+use crate::model::{Format, Server};
 use crate::peer::{Connector, LinkEvent, Network};
 
 /// The most that one round takes from one source, so that none can starve the others or the heartbeat.
@@ -76,7 +78,7 @@ impl Engine {
             shared: shared.clone(),
             store: self.store.clone(),
             connector: Connector::new(self.network.clone(), link_sender),
-            changes: follow(self.store.clone(), Kind::GameServer, Scope::default(), decode),
+            changes: follow_closely(self.store.clone(), Kind::GameServer, Scope::default(), decode),
             members,
             link_events,
             writes: FuturesUnordered::new(),
@@ -90,9 +92,9 @@ impl Engine {
             shared.leave.cancel();
         };
         driver.serve_until(leave, |_| false).await;
-        driver.core.leave();
+        driver.core.leave(Phase::Leaving);
         driver.serve_until(stop.cancelled(), |_| false).await;
-        driver.core.stop();
+        driver.core.leave(Phase::Stopping);
         let drained = |core: &Core| core.is_drained() && shared.left.is_cancelled();
         driver.serve_until(tokio::time::sleep(DRAIN_TIME), drained).await;
     }
@@ -100,7 +102,7 @@ impl Engine {
     fn join(&self, tasks: &mut JoinSet<()>) -> (watch::Sender<Presence>, WatchStream<Members>) {
         let own = &self.shared.settings;
         let mut settings = MembershipSettings::new(&own.lease_namespace, &own.identity, &own.peer_address);
-        settings.clock = own.clock;
+        (settings.clock, settings.own.format) = (own.clock, Format::LATEST as u32);
         let (presence, wanted) = watch::channel(Presence::Present { waiters: None });
         let (report, members) = watch::channel(Members::default());
         let (store, mode, shared) = (self.store.clone(), self.mode.lock().take(), self.shared.clone());
@@ -149,7 +151,11 @@ impl Driver {
                 return Poll::Ready(());
             }
             self.shared.engine.register(context.waker());
-            if (0..ROUNDS_PER_POLL).all(|_| self.round(context)) {
+            let more = (0..ROUNDS_PER_POLL).all(|_| self.round(context));
+            if self.core.has_slow_work() {
+                // Unlike a wake, a yield has the runtime look at its sockets and timers first.
+                _ = pin!(tokio::task::yield_now()).poll(context);
+            } else if more {
                 context.waker().wake_by_ref();
             }
             if done(&self.core) { Poll::Ready(()) } else { Poll::Pending }
@@ -158,10 +164,10 @@ impl Driver {
     }
 
     /// Learns first and decides after, so that a batch is decided against the newest state. There is no batching
-    /// timer: a batch is whatever came while the last one was decided. Returns whether another round is due.
+    /// timer: a batch is whatever came while the last one was decided. Returns whether another round is due at once.
     fn round(&mut self, context: &mut Context<'_>) -> bool {
         let Self { core, connector, tasks, .. } = self;
-        core.now = Instant::now();
+        core.begin_round();
         let mut more = drain(|| self.writes.poll_next_unpin(context), |written| self.written.push(written));
         // The watch goes first: if it has shown a write, that write's answer need not be decoded.
         more |= drain(|| self.changes.poll_next_unpin(context), |change| core.on_change(change));
@@ -181,14 +187,17 @@ impl Driver {
         more |= drain(
             || Poll::Ready(self.shared.inputs.pop()),
             |input| match input {
-                Input::Allocate(ticket) => core.admit(ticket),
-                Input::Explain(question) => drop(question.reply.send(core.explain_now(&question.job))),
+                Input::Allocate(request) => core.admit(request),
                 Input::Abandon(id) => core.on_abandoned(id),
                 Input::Accept(link) => drop(tasks.spawn(pausable(connector.clone().accept(*link)))),
             },
         );
+        core.serve_slow();
         while let Some(write) = core.next_write() {
-            self.writes.push(writer::commit(self.store.clone(), write).boxed());
+            let Server { name, version, .. } = &write.draft.base;
+            let span =
+                tracing::debug_span!("write", namespace = ?name.namespace, server = ?name.name, version = version.0);
+            self.writes.push(writer::commit(self.store.clone(), write).instrument(span).boxed());
             more = true;
         }
         core.flush();
@@ -198,6 +207,6 @@ impl Driver {
             self.timer.as_mut().reset(due);
             more = true;
         }
-        more || core.has_work()
+        (more || core.has_work()) && !core.has_slow_work()
     }
 }

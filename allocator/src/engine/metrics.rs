@@ -5,7 +5,6 @@ use std::time::Duration;
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
 
-use super::Shard;
 use super::writer::Written;
 
 const SECONDS: [f64; 14] = [0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
@@ -26,11 +25,11 @@ pub(super) struct Metrics {
     pub servers: IntGauge,
     pub waiters: IntGauge,
     pub watch_live: IntGauge,
+    pub slots: IntGauge,
+    pub leases: IntGauge,
+    pub serving: IntGauge,
     writes: [IntCounter; 5],
     write_time: Histogram,
-    slots: IntGauge,
-    leases: IntGauge,
-    serving: IntGauge,
 }
 
 impl Metrics {
@@ -92,11 +91,5 @@ impl Metrics {
         };
         self.writes[result].inc();
         self.write_time.observe(took.as_secs_f64());
-    }
-
-    pub fn set_shards(&self, shards: &[Shard], own: &str) {
-        self.slots.set(shards.iter().find(|shard| shard.identity == own).map_or(0, |shard| shard.slots as i64));
-        self.leases.set(shards.len() as i64);
-        self.serving.set(shards.iter().filter(|shard| shard.serving).count() as i64);
     }
 }

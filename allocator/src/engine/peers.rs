@@ -4,42 +4,49 @@
 //! out never waits for its lease: two replicas that both take a slot for theirs are slow, never wrong.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use lanista_api::Version;
 use lanista_shard::{Member, Ownership, Slot};
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::core::Phase;
-use super::{Core, Shard};
-use crate::peer::{Beat, LinkEvent, LinkId, Outbox};
+use super::Settings;
+use super::metrics::Metrics;
+use super::pending::Pending;
+use crate::index::Index;
+use crate::model::{Format, Name};
+use crate::peer::{Forward, GIVE_UP, Heartbeat, LinkId, Outbox, PeerClock, ToOwner};
 
 /// A peer that has been silent this long gets no more forwards.
 const SILENCE: Duration = Duration::from_secs(1);
-/// A peer that has been silent this long loses its link, and the forwards on it count as lost.
-pub(super) const GIVE_UP: Duration = Duration::from_secs(4);
+/// How long a replica may go on writing after its lease has gone.
+const LAST_WRITES: Duration = Duration::from_secs(30);
+
+/// One replica's share, as this replica sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Shard {
+    pub identity: String,
+    pub address: String,
+    /// Of 256.
+    pub slots: usize,
+    /// Whether it answers and has a live view. If not, the others take its slots.
+    pub serving: bool,
+}
+
+/// A member to keep a link to, until the token is cancelled.
+pub(super) type Dial = (Member, CancellationToken);
 
 /// A link that this replica opened.
-pub(super) struct Outbound {
-    pub outbox: Outbox,
-    /// Forwards that have no reply yet.
-    pub forwards: usize,
+struct Outbound {
+    outbox: Outbox,
     member: Member,
     heard: Instant,
     /// The peer's last heartbeat, and its clock's lead over ours. Delay makes the lead look smaller, which errs
     /// towards early deadlines.
-    beat: Option<(Beat, i64)>,
-}
-
-impl Outbound {
-    pub fn clock_lead_ms(&self) -> i64 {
-        self.beat.map_or(0, |(_, lead)| lead)
-    }
-
-    fn serves(&self, now: Instant) -> bool {
-        self.beat.is_some_and(|(beat, _)| beat.serving) && now - self.heard < SILENCE
-    }
+    heartbeat: Option<(Heartbeat, i64)>,
 }
 
 struct Listed {
@@ -50,49 +57,55 @@ struct Listed {
 
 #[derive(Default)]
 pub(super) struct Peers {
-    pub links: BTreeMap<LinkId, Outbound>,
+    links: BTreeMap<LinkId, Outbound>,
     /// `None` until the leases have been listed.
     listed: Option<BTreeMap<Member, Listed>>,
     /// The replicas among which the slots are shared; this one has no link.
     serving: BTreeMap<String, Option<LinkId>>,
     owners: Vec<Option<LinkId>>,
     slots: BTreeMap<String, usize>,
-    has_been_ready: bool,
-    /// Why this replica may not serve, while an older one commits in another way.
-    pub barred: Option<String>,
+    has_tried_all: bool,
+    /// When the last replica that reads only format 1 gave up its lease.
+    old_reader_left: Option<Instant>,
+    barred: Option<String>,
 }
 
 impl Peers {
-    /// The link to the slot's owner, or `None` if the slot is ours.
-    pub fn owner(&self, slot: Slot) -> Option<LinkId> {
-        self.owners.get(slot.index()).copied().flatten()
+    /// Why this replica may not serve, while an older one commits in another way.
+    pub fn barred(&self) -> Option<&str> {
+        self.barred.as_deref()
+    }
+
+    /// Until it has tried its peers, a new replica would take every slot for its own.
+    pub fn has_tried_all(&self) -> bool {
+        self.has_tried_all
+    }
+
+    /// The format that every replica can read. One that could not would miss keys, and write over them.
+    pub fn format(&self, now: Instant) -> Format {
+        let has_left = self.old_reader_left.is_none_or(|left| now - left >= LAST_WRITES);
+        if has_left && self.listed.is_some() && !self.has_old_reader() { Format::LATEST } else { Format::One }
+    }
+
+    fn has_old_reader(&self) -> bool {
+        self.listed.iter().flat_map(BTreeMap::keys).any(|member| member.format < Format::LATEST as u32)
     }
 
     fn is_listed(&self, member: &Member) -> bool {
         self.listed.as_ref().is_some_and(|listed| listed.contains_key(member))
     }
 
-    fn mark_tried(&mut self, member: &Member) {
-        if let Some(listed) = self.listed.as_mut().and_then(|listed| listed.get_mut(member)) {
-            listed.tried = true;
-        }
-    }
-}
-
-impl Core {
-    /// Returns the members to start dialling, each with the token that ends its dialling.
-    pub(super) fn on_members(
-        &mut self,
-        members: Vec<Member>,
-        rival: Option<Member>,
-    ) -> Vec<(Member, CancellationToken)> {
-        let why =
-            |rival: Member| format!("this replica and {:?}, which is older, disagree about --ledger", rival.identity);
-        let before = std::mem::replace(&mut self.peers.barred, rival.map(why));
-        if let Some(why) = self.peers.barred.as_ref().filter(|_| before.is_none()) {
+    /// Returns the members that are new.
+    pub fn list(&mut self, members: Vec<Member>, rival: Option<Member>, now: Instant) -> Vec<Dial> {
+        let why = |it: Member| format!("this replica and {:?}, which is older, disagree about --ledger", it.identity);
+        let before = std::mem::replace(&mut self.barred, rival.map(why));
+        if let Some(why) = self.barred.as_ref().filter(|_| before.is_none()) {
             tracing::error!("not serving: {why}");
         }
-        let listed = self.peers.listed.get_or_insert_default();
+        if self.has_old_reader() {
+            self.old_reader_left = Some(now);
+        }
+        let listed = self.listed.get_or_insert_default();
         listed.retain(|member, _| members.contains(member));
         let new: Vec<_> = members.into_iter().filter(|member| !listed.contains_key(member)).collect();
         let dial = |member: Member| {
@@ -100,112 +113,189 @@ impl Core {
             listed.insert(member.clone(), Listed { tried: false, _dialler: unlisted.clone().drop_guard() });
             (member, unlisted)
         };
-        let dials = new.into_iter().map(dial).collect();
-        self.rebalance();
-        dials
+        new.into_iter().map(dial).collect()
     }
 
-    pub(super) fn on_link(&mut self, event: LinkEvent) {
-        match event {
-            LinkEvent::Dialled(link, member, outbox) => {
-                self.peers.links.insert(link, Outbound { outbox, forwards: 0, member, heard: self.now, beat: None });
-            }
-            LinkEvent::Unreachable(member) => self.peers.mark_tried(&member),
-            LinkEvent::Told(link, messages) => {
-                let Some(outbound) = self.peers.links.get_mut(&link) else { return };
-                outbound.heard = self.now;
-                messages.into_iter().for_each(|message| self.on_told(link, message));
-            }
-            LinkEvent::Accepted(link, outbox) => self.on_accepted(link, outbox),
-            LinkEvent::Asked(link, messages) => messages.into_iter().for_each(|message| self.on_asked(link, message)),
-            LinkEvent::Closed(link) => {
-                self.drop_outbound(link);
-                self.drop_caller(link);
-            }
+    pub fn mark_tried(&mut self, member: &Member) {
+        if let Some(listed) = self.listed.as_mut().and_then(|listed| listed.get_mut(member)) {
+            listed.tried = true;
         }
     }
 
-    pub(super) fn on_beat(&mut self, link: LinkId, beat: Beat) {
-        let lead = beat.clock_ms.saturating_sub(self.callers.clock_ms(self.now));
-        let Some(outbound) = self.peers.links.get_mut(&link) else { return };
+    pub fn open(&mut self, link: LinkId, member: Member, outbox: Outbox, now: Instant) {
+        self.links.insert(link, Outbound { outbox, member, heard: now, heartbeat: None });
+    }
+
+    /// Returns whether the link was open.
+    pub fn close(&mut self, link: LinkId) -> bool {
+        self.links.remove(&link).map(|outbound| self.mark_tried(&outbound.member)).is_some()
+    }
+
+    /// Returns whether the link is open.
+    pub fn hear(&mut self, link: LinkId, now: Instant) -> bool {
+        self.links.get_mut(&link).map(|outbound| outbound.heard = now).is_some()
+    }
+
+    /// `clock_ms` is ours. Returns whether the peer has begun or ceased to serve.
+    pub fn on_heartbeat(&mut self, link: LinkId, heartbeat: Heartbeat, clock_ms: i64) -> bool {
+        let Some(outbound) = self.links.get_mut(&link) else { return false };
+        let lead = heartbeat.clock_ms.saturating_sub(clock_ms);
         // The best estimate is the largest. It decays, so that clocks that drift apart are followed.
-        let lead = outbound.beat.map_or(lead, |(_, best)| lead.max(best.saturating_sub(1)));
-        let before = outbound.beat.replace((beat, lead));
-        if before.is_none_or(|(before, _)| before.serving != beat.serving) {
-            let member = outbound.member.clone();
-            self.peers.mark_tried(&member);
-            self.rebalance();
+        let lead = outbound.heartbeat.map_or(lead, |(_, best)| lead.max(best.saturating_sub(1)));
+        let is_news =
+            outbound.heartbeat.replace((heartbeat, lead)).is_none_or(|(before, _)| before.serving != heartbeat.serving);
+        is_news.then(|| outbound.member.clone()).map(|member| self.mark_tried(&member)).is_some()
+    }
+
+    pub fn send(&mut self, link: LinkId, message: &ToOwner) {
+        if let Some(outbound) = self.links.get_mut(&link) {
+            outbound.outbox.push(message);
         }
     }
 
-    fn drop_outbound(&mut self, link: LinkId) {
-        let Some(outbound) = self.peers.links.remove(&link) else { return };
-        self.peers.mark_tried(&outbound.member);
-        self.lose_forwards(link);
-        self.rebalance();
-    }
-
-    /// `late` is how overdue this tick is. Silence during a freeze of our own is not the peers' fault.
-    pub(super) fn tick_peers(&mut self, late: Duration) {
-        let now = self.now;
-        self.peers.links.values_mut().for_each(|outbound| outbound.heard = (outbound.heard + late).min(now));
-        let done_with = |outbound: &Outbound| {
-            let leaving =
-                outbound.beat.is_some_and(|(beat, _)| beat.leaving) || !self.peers.is_listed(&outbound.member);
-            now - outbound.heard >= GIVE_UP || (leaving && outbound.forwards == 0)
+    /// Sends the request to the slot's owner. Returns its link, or `None` if it will certainly not be delivered.
+    pub fn forward(
+        &mut self,
+        request: &Pending,
+        (slot, server): (Slot, Option<&(Name, Version)>),
+        clock: PeerClock,
+        now: Instant,
+    ) -> Option<LinkId> {
+        let link = self.owners.get(slot.index()).copied().flatten();
+        debug_assert!(link.is_some(), "the index and the peers agree on which slots are ours");
+        let Outbound { outbox, heartbeat, .. } = self.links.get_mut(&link?)?;
+        let theirs = |time| clock.ms(time).saturating_add(heartbeat.map_or(0, |(_, lead)| lead));
+        let forward = Forward {
+            id: request.id,
+            job: request.job.clone(),
+            server: server.map(|(name, version)| (name.name.clone(), *version)),
+            tag: request.tag,
+            alone: request.alone,
+            sent_ms: theirs(now),
+            deadline_ms: theirs(request.deadline),
+            wait_until_ms: request.wait_until.filter(|_| server.is_none()).map(theirs),
         };
-        let links = self.peers.links.iter().filter(|(_, outbound)| done_with(outbound));
-        links.map(|(link, _)| *link).collect::<Vec<_>>().into_iter().for_each(|link| self.drop_outbound(link));
-        self.rebalance();
+        link.filter(|_| outbox.push(&ToOwner::Forward(forward)))
     }
 
-    /// Sends what this round has put in the outboxes.
-    pub(super) fn flush(&mut self) {
-        let links = self.peers.links.iter_mut();
-        let broken: Vec<_> = links.filter_map(|(link, outbound)| (!outbound.outbox.flush()).then_some(*link)).collect();
-        broken.into_iter().for_each(|link| self.drop_outbound(link));
-        self.callers.flush().into_iter().for_each(|link| self.drop_caller(link));
+    /// Ends the round. Returns the links that are of no more use.
+    pub fn flush(&mut self) -> Vec<LinkId> {
+        self.links.iter_mut().filter_map(|(link, outbound)| (!outbound.outbox.flush()).then_some(*link)).collect()
     }
 
-    pub(super) fn serves(&self) -> bool {
-        self.phase == Phase::Serving && self.watch.is_sound(self.now) && self.peers.barred.is_none()
+    /// Returns the links to close. `late` is how overdue this tick is: silence during a freeze of our own is not the
+    /// peers' fault.
+    pub fn tick(&mut self, now: Instant, late: Duration, is_in_use: impl Fn(LinkId) -> bool) -> Vec<LinkId> {
+        self.links.values_mut().for_each(|outbound| outbound.heard = (outbound.heard + late).min(now));
+        let is_done = |(link, it): &(&LinkId, &Outbound)| {
+            let leaving = it.heartbeat.is_some_and(|(heartbeat, _)| heartbeat.leaving) || !self.is_listed(&it.member);
+            now - it.heard >= GIVE_UP || (leaving && !is_in_use(**link))
+        };
+        self.links.iter().filter(is_done).map(|(link, _)| *link).collect()
     }
 
-    /// Works out ownership and readiness afresh. With nobody else to serve, every slot is ours.
-    pub(super) fn rebalance(&mut self) {
-        let (serves, own, peers) = (self.serves(), &self.shared.settings, &mut self.peers);
-        let links = peers.links.iter().filter(|(_, link)| link.serves(self.now) && peers.is_listed(&link.member));
+    /// Works out ownership afresh, and tells the index. With nobody else to serve, every slot is ours.
+    pub fn rebalance(
+        &mut self,
+        (own, serves): (&Settings, bool),
+        index: &mut Index,
+        metrics: &Metrics,
+        now: Instant,
+    ) -> Vec<Shard> {
+        let counts =
+            |it: &Outbound| it.heartbeat.is_some_and(|(heartbeat, _)| heartbeat.serving) && now - it.heard < SILENCE;
+        let links = self.links.iter().filter(|(_, link)| counts(link) && self.is_listed(&link.member));
         let mut serving: BTreeMap<_, _> = links.map(|(id, link)| (link.member.identity.clone(), Some(*id))).collect();
         if serves || serving.is_empty() {
             serving.insert(own.identity.clone(), None);
         }
-        if serving != peers.serving {
+        if serving != self.serving {
             let ownership = Ownership::new(serving.keys());
             let link = |slot| ownership.owner(slot).and_then(|owner| serving.get(owner).copied().flatten());
-            peers.owners = Slot::all().map(link).collect();
-            peers.slots = serving.keys().map(|owner| (owner.clone(), ownership.slots_of(owner).count())).collect();
-            self.index.set_own(ownership.slots_of(&own.identity));
-            tracing::info!(slots = ?peers.slots, "the shards have changed");
-            peers.serving = serving;
-            self.shared.metrics.rebalances.inc();
+            self.owners = Slot::all().map(link).collect();
+            self.slots = serving.keys().map(|owner| (owner.clone(), ownership.slots_of(owner).count())).collect();
+            index.set_own(Slot::all().filter(|slot| self.owners[slot.index()].is_none()));
+            tracing::info!(slots = ?self.slots, "the shards have changed");
+            self.serving = serving;
+            metrics.rebalances.inc();
         }
+        self.has_tried_all |= self.listed.as_ref().is_some_and(|listed| listed.values().all(|peer| peer.tried));
 
+        let slots = |identity: &String| self.slots.get(identity).copied().unwrap_or_default();
         let shard = |identity: &String, address: &String, serving| {
-            let slots = peers.slots.get(identity).copied().unwrap_or_default();
-            Shard { identity: identity.clone(), address: address.clone(), slots, serving }
+            let (identity, address, slots) = (identity.clone(), address.clone(), slots(identity));
+            Shard { identity, address, slots, serving }
         };
-        let others = peers.listed.iter().flat_map(|listed| listed.keys());
-        let others =
-            others.map(|peer| shard(&peer.identity, &peer.address, peers.serving.contains_key(&peer.identity)));
+        let others = self.listed.iter().flat_map(BTreeMap::keys);
+        let others = others.map(|peer| shard(&peer.identity, &peer.address, self.serving.contains_key(&peer.identity)));
         let mut shards: Vec<_> = others.chain([shard(&own.identity, &own.peer_address, serves)]).collect();
         shards.sort_by(|a, b| a.identity.cmp(&b.identity));
-        self.shared.metrics.set_shards(&shards, &own.identity);
-        *self.shared.shards.lock() = shards;
+        metrics.slots.set(slots(&own.identity) as i64);
+        metrics.leases.set(shards.len() as i64);
+        metrics.serving.set(shards.iter().filter(|shard| shard.serving).count() as i64);
+        shards
+    }
+}
 
-        // Until it has tried its peers, a new replica would take every slot for its own.
-        peers.has_been_ready |= peers.listed.as_ref().is_some_and(|listed| listed.values().all(|peer| peer.tried));
-        let ready = serves && peers.has_been_ready && !self.shared.leave.is_cancelled();
-        self.shared.ready.store(ready, Ordering::Relaxed);
-        self.beat_if_changed();
+#[cfg(test)]
+mod tests {
+    use lanista_shard::MembershipSettings;
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::engine::fixtures::*;
+
+    const SERVING: Heartbeat = Heartbeat { clock_ms: 1000, serving: true, leaving: false };
+
+    fn member(format: Format) -> Member {
+        let mut member = MembershipSettings::new("default", "other", "other").own;
+        member.format = format as u32;
+        member
+    }
+
+    async fn linked(now: Instant) -> (Peers, LinkId, mpsc::Receiver<bytes::Bytes>) {
+        let (mut peers, (link, outbox, frames)) = (Peers::default(), link().await);
+        peers.list(vec![member(Format::LATEST)], None, now);
+        peers.open(link, member(Format::LATEST), outbox, now);
+        assert!(peers.on_heartbeat(link, SERVING, 0));
+        (peers, link, frames)
+    }
+
+    /// Returns the number of our slots.
+    fn rebalance(peers: &mut Peers, serves: bool, now: Instant) -> usize {
+        let mut index = Index::default();
+        peers.rebalance((&Settings::new("own"), serves), &mut index, &metrics(), now);
+        Slot::all().filter(|slot| index.owns(*slot)).count()
+    }
+
+    #[tokio::test]
+    async fn a_silent_peer_loses_its_slots_and_later_its_link() {
+        let now = Instant::now();
+        let (mut peers, link, _frames) = linked(now).await;
+        assert!((1..Slot::COUNT).contains(&rebalance(&mut peers, true, now)));
+        assert_eq!(rebalance(&mut peers, true, now + SILENCE), Slot::COUNT);
+        assert_eq!(peers.tick(now + GIVE_UP, Duration::ZERO, |_| true), [link]);
+        assert_eq!(peers.tick(now + GIVE_UP, GIVE_UP, |_| true), [], "the silence was a freeze of our own");
+    }
+
+    #[tokio::test]
+    async fn a_forward_gives_its_times_on_the_owners_clock() {
+        let (request, slot) = (request(1), Slot::of("games", "a"));
+        let now = request.arrived;
+        let (mut peers, link, mut frames) = linked(now).await;
+        assert_eq!(rebalance(&mut peers, false, now), 0);
+        assert_eq!(peers.forward(&request, (slot, None), PeerClock(now), now), Some(link));
+        peers.flush();
+        let forward = &messages(&mut frames)[0]["Forward"];
+        assert_eq!((forward["sent_ms"].as_i64(), forward["deadline_ms"].as_i64()), (Some(1000), Some(61_000)));
+    }
+
+    #[test]
+    fn the_old_format_is_written_until_its_last_reader_can_write_no_more() {
+        let (mut peers, now) = (Peers::default(), Instant::now());
+        peers.list(vec![member(Format::One)], None, now);
+        peers.list(Vec::new(), None, now + SECOND);
+        assert_eq!(peers.format(now + LAST_WRITES), Format::One);
+        assert_eq!(peers.format(now + SECOND + LAST_WRITES), Format::LATEST);
     }
 }

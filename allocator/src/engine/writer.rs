@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use lanista_api::Kind;
-use lanista_store::{Part, SharedStore, StoreError};
+use lanista_store::{Part, Retry, SharedStore, StoreError};
 use tokio::time::{Instant, sleep};
 
 use crate::model::Draft;
 
-/// The pauses between tries. They are short, so that callers soon hear of a store that is away.
-const PAUSES: [Duration; 3] = [Duration::from_millis(20), Duration::from_millis(100), Duration::from_millis(300)];
+/// The pauses are short and few, so that callers soon hear of a store that is away.
+const RETRY: Retry = Retry::between_ms(80, 320);
+const RETRIES: u32 = 3;
+/// A `Retry-After` is waited out if it ends this soon after the first try.
+const THROTTLE_PATIENCE: Duration = Duration::from_secs(5);
 /// No try starts later than this after the first.
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -37,7 +40,7 @@ pub(super) enum Written {
 /// Every try names the same version, so one at most can land.
 pub(super) async fn commit(store: SharedStore, write: Write) -> (Write, Written) {
     let (key, version) = (write.draft.base.name.key(), write.draft.base.version);
-    let (mut pauses, mut doubt) = (PAUSES.into_iter(), false);
+    let (mut failures, mut doubt) = (0, false);
     let written = loop {
         let error = match store.patch(Kind::GameServer, &key, Part::Main, version, write.draft.patch()).await {
             Ok(object) => break Written::Stored(object),
@@ -48,16 +51,23 @@ pub(super) async fn commit(store: SharedStore, write: Write) -> (Write, Written)
                 Err(error) => error,
             },
             Err(StoreError::Invalid(why)) if !doubt => break Written::Refused(why),
+            Err(error) if error.is_denial() && !doubt => break Written::Refused(error.to_string()),
             Err(error) => {
                 doubt |= matches!(error, StoreError::Unknown(_));
                 error
             }
         };
-        match pauses.next().filter(|_| write.sent.elapsed() < PATIENCE) {
-            Some(pause) => sleep(pause).await,
+        tracing::debug!(?error, failures, "a try has failed");
+        let pause = match error {
+            StoreError::Throttled(wait) => (write.sent.elapsed() + wait < THROTTLE_PATIENCE).then_some(wait),
+            _ => (failures < RETRIES && write.sent.elapsed() < PATIENCE).then_some(Duration::ZERO),
+        };
+        match pause {
+            Some(pause) => sleep(pause + RETRY.pause(failures)).await,
             None if doubt => break Written::Unknown(error.to_string()),
             None => break Written::Failed(error.to_string()),
         }
+        failures += 1;
     };
     (write, written)
 }

@@ -4,20 +4,18 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
-use axum::response::Response;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, StatusCode, header};
+use http::HeaderName;
 use http_body_util::BodyExt;
 use lanista_api::allocation::InvalidRequest;
 use lanista_api::proto::error_detail::Reason;
 use lanista_api::proto::{AllocationError, AllocationRequest};
-use lanista_api::syntax::quoted;
 use lanista_api::{Cause, CauseKind};
 use tokio::time::Instant;
 use tonic::{Code, Status};
 
-use super::desk::Checked;
-use super::{grpc, rest};
+use super::outcome::Checked;
+use super::requester::Requester;
 
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -26,15 +24,16 @@ const DISCARDED_BYTES: u64 = 32 << 20;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(86_400);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Way {
+pub(super) enum Protocol {
     Grpc,
     Rest,
     Aggregated,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Call {
-    pub way: Way,
+    pub protocol: Protocol,
+    pub requester: Requester,
     pub deadline: Option<Instant>,
     /// From the `Idempotency-Key` header.
     pub key: Option<String>,
@@ -42,7 +41,8 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub fn new(way: Way, headers: &HeaderMap) -> Result<Self, InvalidRequest> {
+    pub fn new(protocol: Protocol, request: &Request) -> Result<Self, InvalidRequest> {
+        let (headers, requester) = (request.headers(), Requester::of(request.extensions()));
         let deadline = match headers.get(TIMEOUT).map(|value| value.to_str().ok().and_then(parse_timeout)) {
             Some(Some(timeout)) => Some(Instant::now() + timeout.min(LONGEST_TIMEOUT)),
             Some(None) => {
@@ -56,7 +56,7 @@ impl Call {
             Some(Err(_)) => return Err(Cause::invalid("Idempotency-Key", "must be UTF-8").into()),
             None => "",
         };
-        Ok(Self { way, deadline, key: (!key.is_empty()).then(|| key.to_owned()), dry_run: false })
+        Ok(Self { protocol, requester, deadline, key: (!key.is_empty()).then(|| key.to_owned()), dry_run: false })
     }
 
     /// Gives up a little early, so that one slow request does not cost the caller the others' results.
@@ -138,14 +138,4 @@ pub(super) async fn read_body(mut body: Body, limit: usize, framing: usize) -> R
         }
     }
     Err(BodyError::TooLarge(limit))
-}
-
-pub(super) async fn no_route(request: Request) -> Response {
-    let message = format!("{} is not served on this port", quoted(request.uri().path()));
-    match request.headers().get(header::CONTENT_TYPE) {
-        Some(kind) if kind.as_bytes().starts_with(b"application/grpc") => {
-            grpc::refuse(AllocationError::new(Code::Unimplemented, Reason::Other, message))
-        }
-        _ => rest::json(StatusCode::NOT_FOUND, &AllocationError::new(Code::NotFound, Reason::Other, message).to_json()),
-    }
 }

@@ -22,14 +22,15 @@ use prost::{DecodeError, Message};
 use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::{Code, Status};
 
-use super::call::{Call, Way, read_body, too_large};
-use super::desk::Desk;
+use super::call::{Call, Protocol, read_body, too_large};
+use super::outcome::refuse;
+use super::service::Service;
 use super::stream;
 
 /// A flag for compression, and the message's length.
 const PREFIX_BYTES: usize = 5;
 
-pub(super) fn routes() -> Router<Arc<Desk>> {
+pub(super) fn routes() -> Router<Arc<Service>> {
     Router::new()
         .route("/allocation.AllocationService/Allocate", post(allocate))
         .route("/allocation.AllocationService/AllocateBatch", post(batch))
@@ -38,35 +39,35 @@ pub(super) fn routes() -> Router<Arc<Desk>> {
         .route("/allocation.AllocationService/FindKey", post(find_key))
 }
 
-async fn allocate(State(desk): State<Arc<Desk>>, request: Request) -> Result<Response, Response> {
+async fn allocate(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
     let (call, message) = receive(request, limits::REQUEST_BYTES).await.map_err(refuse)?;
-    let outcome = desk.allocate(decode(message).and_then(|request| call.check(request)), &call).await;
-    answer(desk.single(outcome))
+    let outcome = service.allocate(decode(message).and_then(|request| call.check(request)), &call).await;
+    answer(service.single(outcome))
 }
 
-async fn batch(State(desk): State<Arc<Desk>>, request: Request) -> Result<Response, Response> {
+async fn batch(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
     let (call, message) = receive(request, limits::BATCH_BYTES).await.map_err(refuse)?;
     let requests = split(message).map_err(|error| refuse(malformed(error).into()))?;
-    answer(desk.batch(requests, call, |request, call, at| call.check_nth(decode(request)?, at)).await)
+    answer(service.batch(requests, call, |request, call, at| call.check_nth(decode(request)?, at)).await)
 }
 
-async fn explain(State(desk): State<Arc<Desk>>, request: Request) -> Result<Response, Response> {
+async fn explain(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
     let (call, message) = receive(request, limits::REQUEST_BYTES).await.map_err(refuse)?;
-    answer(desk.explain(decode(message).and_then(|request| call.check(request)), &call).await)
+    answer(service.explain(decode(message).and_then(|request| call.check(request)), &call).await)
 }
 
-async fn find_key(State(desk): State<Arc<Desk>>, request: Request) -> Result<Response, Response> {
+async fn find_key(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
     let (call, message) = receive(request, limits::REQUEST_BYTES).await.map_err(refuse)?;
     let checked = decode(message).and_then(|KeyQuery { namespace, idempotency_key }| {
         call.check(AllocationRequest { namespace, idempotency_key, ..AllocationRequest::default() })
     });
-    let checked = checked.map_err(|invalid| refuse(invalid.into()))?;
+    let checked = service.admit(checked, &call).map_err(refuse)?;
     let Some(key) = checked.spec.idempotency_key else { return answer(Ok(KeyAnswer { known: false })) };
-    answer(desk.knows_key(checked.namespace, key).await.map(|known| KeyAnswer { known }))
+    answer(service.local.knows_key(checked.namespace, key).await.map(|known| KeyAnswer { known }))
 }
 
 async fn receive(request: Request, limit: usize) -> Result<(Call, Bytes), AllocationError> {
-    let call = Call::new(Way::Grpc, request.headers())?;
+    let call = Call::new(Protocol::Grpc, &request)?;
     let mut body = read_body(request.into_body(), limit, PREFIX_BYTES).await?;
     match (body.try_get_u8(), body.try_get_u32()) {
         (Ok(0), Ok(length)) if length as usize == body.len() => Ok((call, body)),
@@ -114,8 +115,4 @@ fn answer(outcome: Result<impl Message, AllocationError>) -> Result<Response, Re
     let mut response = Response::new(Body::new(StreamBody::new(futures::stream::iter(frames))));
     response.headers_mut().insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
     Ok(response)
-}
-
-pub(super) fn refuse(error: AllocationError) -> Response {
-    Status::from(error).into_http()
 }

@@ -13,11 +13,11 @@ use tonic_health::pb::health_server::{self, HealthServer};
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 use tonic_reflection::server::Builder;
 
-use super::desk::Desk;
+use super::service::Service;
 
 const WATCH_EVERY: Duration = Duration::from_millis(250);
 
-pub(super) fn routes(desk: &Arc<Desk>) -> Router<Arc<Desk>> {
+pub(super) fn routes(service: &Arc<Service>) -> Router<Arc<Service>> {
     let reflection = || {
         Builder::configure()
             .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
@@ -25,18 +25,18 @@ pub(super) fn routes(desk: &Arc<Desk>) -> Router<Arc<Desk>> {
     };
     let built = "the descriptors are compiled in";
     Router::new()
-        .route_service("/grpc.health.v1.Health/{method}", HealthServer::new(Health(desk.clone())))
+        .route_service("/grpc.health.v1.Health/{method}", HealthServer::new(Health(service.clone())))
         .route_service("/grpc.reflection.v1.ServerReflection/{method}", reflection().build_v1().expect(built))
         .route_service("/grpc.reflection.v1alpha.ServerReflection/{method}", reflection().build_v1alpha().expect(built))
 }
 
 #[derive(Clone)]
-struct Health(Arc<Desk>);
+struct Health(Arc<Service>);
 
 impl Health {
     fn status(&self, service: &str) -> ServingStatus {
         match service {
-            "" | allocation_service_server::SERVICE_NAME if self.0.allocator.is_ready() => ServingStatus::Serving,
+            "" | allocation_service_server::SERVICE_NAME if self.0.local.allocator.is_ready() => ServingStatus::Serving,
             "" | allocation_service_server::SERVICE_NAME => ServingStatus::NotServing,
             _ => ServingStatus::ServiceUnknown,
         }

@@ -8,7 +8,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use axum::routing::get;
-use http::StatusCode;
+use http::{Extensions, StatusCode};
 use lanista_api::allocation::InvalidRequest;
 use lanista_api::proto::AllocationError;
 use lanista_api::proto::error_detail::Reason;
@@ -21,8 +21,10 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tonic::Code;
 
-use super::desk::Desk;
+use super::requester::Requester;
 use super::rest::{self, Refusal};
+use super::rights::{Place, Verb};
+use super::service::Service;
 
 pub(super) type Shards = Arc<dyn Fn() -> Value + Send + Sync>;
 
@@ -31,15 +33,21 @@ const PAGE: usize = 500;
 const PAGES_AT_ONCE: usize = 2;
 const WAIT_FOR_A_TURN: Duration = Duration::from_secs(5);
 
-pub(super) fn routes(shards: Option<Shards>) -> Router<Arc<Desk>> {
+pub(super) fn routes(shards: Option<Shards>) -> Router<Arc<Service>> {
     let turns = Arc::new(Semaphore::new(PAGES_AT_ONCE));
     let route = |kind| {
         let turns = turns.clone();
-        get(move |State(desk), query| page(desk, turns, kind, query))
+        get(move |State(service), request: Extensions, query| {
+            page(service, Requester::of(&request), turns, kind, query)
+        })
     };
     let router = Router::new().route("/gameservers", route(Kind::GameServer)).route("/fleets", route(Kind::Fleet));
     let Some(shards) = shards else { return router };
-    router.route("/shards", get(async move || rest::json(StatusCode::OK, &json!({"items": shards()}))))
+    let list = async move |State(service): State<Arc<Service>>, request: Extensions| {
+        Requester::of(&request).may(&service.local.settings.client_rights, Verb::List, Place::AnyNamespace)?;
+        Ok::<_, Refusal>(rest::json(StatusCode::OK, &json!({"items": shards()})))
+    };
+    router.route("/shards", get(list))
 }
 
 #[derive(Deserialize)]
@@ -102,13 +110,16 @@ fn given(
 }
 
 async fn page(
-    desk: Arc<Desk>,
+    service: Arc<Service>,
+    requester: Requester,
     turns: Arc<Semaphore>,
     kind: Kind,
     query: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Response, Refusal> {
     let Query(wanted) = query.map_err(|error| InvalidRequest::from(Cause::invalid("query", error.body_text())))?;
     let mut scope = Scope { namespace: given("namespace", wanted.namespace, syntax::dns_label)?, ..Scope::default() };
+    let place = scope.namespace.as_deref().map_or(Place::EveryNamespace, Place::Namespace);
+    requester.may(&service.local.settings.client_rights, Verb::List, place)?;
     match (kind, given("fleet", wanted.fleet, syntax::label_value)?) {
         (Kind::Fleet, fleet) => scope.name = fleet,
         (_, fleet) => scope.labels.extend(fleet.map(|fleet| (keys::FLEET.to_owned(), fleet))),
@@ -118,7 +129,7 @@ async fn page(
     };
     let limit = wanted.limit.filter(|limit| *limit > 0).map_or(PAGE, |limit| limit.min(PAGE));
     let after = wanted.r#continue.filter(|token| !token.is_empty());
-    let page = desk.store.list(kind, &scope, limit, after.as_deref()).await.map_err(|error| {
+    let page = service.local.store.list(kind, &scope, limit, after.as_deref()).await.map_err(|error| {
         let (code, reason) = match error {
             StoreError::TooOld | StoreError::Invalid(_) => (Code::InvalidArgument, Reason::Invalid),
             StoreError::Forbidden(_) => (Code::PermissionDenied, Reason::Other),

@@ -1,29 +1,28 @@
-//! Counts and times requests as their callers see them.
+//! Counts and times requests as their callers see them. A fleet has series only while it exists, so no request can
+//! make one up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use lanista_api::keys;
+use futures::StreamExt;
+use lanista_api::allocation::{CheckedRequest, Operator};
 use lanista_api::proto::error_detail::Reason;
-use lanista_api::resources::Scheduling;
-use parking_lot::Mutex;
-use prometheus::core::{Collector, Desc};
-use prometheus::proto::MetricFamily;
+use lanista_api::resources::{ObjectMeta, Scheduling};
+use lanista_api::{Key, Kind, keys};
+use lanista_store::{Change, Scope, SharedStore, follow};
+use parking_lot::RwLock;
 use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
+use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::call::Way;
-use super::desk::Outcome;
+use super::call::Protocol;
+use super::outcome::Outcome;
 
 /// Agones's bounds, and some below and above them.
 const BUCKETS: [f64; 16] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1., 2., 3., 10., 60.];
-/// The front does not watch Fleets, so a fleet's series go once it has had no allocation for this long.
-const FORGET_AFTER: Duration = Duration::from_secs(15 * 60);
-/// Fleets past this many are counted as `other`.
-const FLEETS: usize = 2000;
+const STATUSES: [&str; 3] = ["Allocated", "UnAllocated", "error"];
 
-/// In the order of [`Way`].
+/// In the order of [`Protocol`].
 const PROTOCOLS: [&str; 3] = ["grpc", "rest", "aggregated"];
 /// Success, and then each [`Reason`] by its number.
 const RESULTS: [&str; 9] = [
@@ -38,14 +37,45 @@ const RESULTS: [&str; 9] = [
     "unconfirmed",
 ];
 
+/// What the metrics need of a request.
+#[derive(Default)]
+pub(super) struct Subject {
+    is_multicluster: bool,
+    scheduling: Scheduling,
+    namespace: String,
+    /// The fleets that its selectors name, in order.
+    fleets: Vec<String>,
+}
+
+impl Subject {
+    pub fn of(request: &CheckedRequest) -> Self {
+        let mut fleets = Vec::new();
+        // A search for a player who is not there says nothing of a fleet's room.
+        let selectors = request.spec.selectors.iter();
+        for selector in selectors.filter(|one| one.lists.values().all(|list| list.contains_value.is_empty())) {
+            let tests = selector.match_expressions.iter();
+            let among = tests.filter(|test| test.key == keys::FLEET && test.operator == Operator::In);
+            fleets.extend(selector.match_labels.get(keys::FLEET).cloned());
+            fleets.extend(among.flat_map(|test| &test.values).cloned());
+        }
+        let (is_multicluster, scheduling) = (request.policies.is_some(), request.spec.scheduling);
+        Self { is_multicluster, scheduling, namespace: request.namespace.clone(), fleets }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Metrics {
     durations: HistogramVec,
-    requests: IntCounterVec,
+    refusals: IntCounterVec,
     /// Each exists from the start, so that an alert sees its first increase.
     counters: [[IntCounter; RESULTS.len()]; PROTOCOLS.len()],
-    /// When each fleet last had an allocation.
-    fleets: Arc<Mutex<BTreeMap<String, Instant>>>,
+    /// The refusals of each Fleet, by name and then namespace: Agones's histogram has only the name.
+    fleets: Arc<RwLock<BTreeMap<String, BTreeMap<String, IntCounter>>>>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    metadata: ObjectMeta,
 }
 
 impl Metrics {
@@ -53,53 +83,86 @@ impl Metrics {
         let durations =
             HistogramOpts::new("agones_gameserver_allocations_duration_seconds", "Time to answer a request");
         let labels = ["fleet_name", "cluster_name", "is_multicluster", "scheduling_strategy", "status"];
+        let durations = HistogramVec::new(durations.buckets(BUCKETS.into()), &labels)?;
         let requests = Opts::new("lanista_allocation_requests_total", "Requests answered, by their way in and result");
         let requests = IntCounterVec::new(requests, &["protocol", "result"])?;
-        let metrics = Self {
-            durations: HistogramVec::new(durations.buckets(BUCKETS.into()), &labels)?,
-            counters: PROTOCOLS.map(|protocol| RESULTS.map(|result| requests.with_label_values(&[protocol, result]))),
-            requests,
-            fleets: Arc::default(),
-        };
-        registry.register(Box::new(metrics.clone()))?;
-        Ok(metrics)
+        let refusals = Opts::new("lanista_fleet_refusals_total", "Requests that named the fleet and got no server");
+        let refusals = IntCounterVec::new(refusals, &["namespace", "name"])?;
+        registry.register(Box::new(durations.clone()))?;
+        registry.register(Box::new(requests.clone()))?;
+        registry.register(Box::new(refusals.clone()))?;
+        let counters = PROTOCOLS.map(|protocol| RESULTS.map(|result| requests.with_label_values(&[protocol, result])));
+        Ok(Self { durations, refusals, counters, fleets: Arc::default() })
     }
 
-    /// `shape` is whether the request is multi-cluster, and its scheduling. An invalid request has none.
-    pub fn observe(&self, way: Way, shape: Option<(bool, Scheduling)>, outcome: &Outcome, started: Instant) {
-        let now = Instant::now();
+    pub fn observe(&self, protocol: Protocol, request: &Subject, outcome: &Outcome, started: Instant) {
+        let [allocated, unallocated, error] = STATUSES;
         let (status, result) = match outcome.as_ref().map_err(|error| error.reason()) {
-            Ok(_) => ("Allocated", 0),
-            Err(reason @ Reason::NoneAvailable) => ("UnAllocated", 1 + reason as usize),
+            Ok(_) => (allocated, 0),
+            Err(reason @ Reason::NoneAvailable) => (unallocated, 1 + reason as usize),
             Err(reason @ Reason::Invalid) => ("none", 1 + reason as usize),
-            Err(reason) => ("error", 1 + reason as usize),
+            Err(reason) => (error, 1 + reason as usize),
         };
-        self.counters[way as usize][result].inc();
+        self.counters[protocol as usize][result].inc();
 
-        let local = outcome.as_ref().ok().filter(|reply| reply.source == "local");
-        let fleet = local.and_then(|reply| reply.metadata.as_ref()?.labels.get(keys::FLEET));
-        let fleet = fleet.map_or("none", |fleet| self.remember(fleet, now));
-        let labels = labels(fleet, shape.unwrap_or_default(), status);
-        self.durations.with_label_values(&labels).observe((now - started).as_secs_f64());
-    }
-
-    fn remember<'a>(&self, fleet: &'a str, now: Instant) -> &'a str {
-        let mut fleets = self.fleets.lock();
-        if let Some(last) = fleets.get_mut(fleet) {
-            *last = now;
-        } else if fleets.len() < FLEETS {
-            fleets.insert(fleet.to_owned(), now);
-        } else {
-            return "other";
+        // Held to the end, so that no series is made after its fleet's have been removed.
+        let fleets = self.fleets.read();
+        let mut named =
+            request.fleets.iter().filter_map(|name| Some((name, fleets.get(name)?.get(&request.namespace)?)));
+        if status == unallocated {
+            named.clone().collect::<BTreeMap<_, _>>().values().for_each(|refusals| refusals.inc());
         }
-        fleet
+        let fleet = match outcome {
+            Ok(reply) if reply.source == "local" => {
+                let label = reply.metadata.as_ref().and_then(|metadata| metadata.labels.get(keys::FLEET));
+                label.filter(|name| fleets.contains_key(*name))
+            }
+            Err(_) if STATUSES.contains(&status) => named.next().map(|(name, _)| name),
+            _ => None,
+        };
+        let labels = labels(fleet.map_or("none", |name| name), (request.is_multicluster, request.scheduling), status);
+        self.durations.with_label_values(&labels).observe(started.elapsed().as_secs_f64());
     }
 
-    fn forget(&self, fleet: &str) {
+    /// Never ends. While the watch is broken, the fleets last seen keep their series.
+    pub async fn follow_fleets(self, store: SharedStore) {
+        let key = |object: &bytes::Bytes| serde_json::from_slice(object).map(|Header { metadata }| metadata.key());
+        let mut changes = follow(store, Kind::Fleet, Scope::default(), key);
+        let mut unlisted = BTreeSet::new();
+        while let Some(change) = changes.next().await {
+            match change {
+                Change::Put(fleet) | Change::Undecodable(fleet, _) => {
+                    unlisted.remove(&fleet);
+                    let refusals = self.refusals.with_label_values(&[&fleet.namespace, &fleet.name]);
+                    self.fleets.write().entry(fleet.name).or_default().insert(fleet.namespace, refusals);
+                }
+                Change::Deleted(fleet, _) => self.forget(&fleet),
+                Change::Listing => {
+                    for (name, namespaces) in self.fleets.read().iter() {
+                        unlisted.extend(namespaces.keys().map(|namespace| Key::new(namespace, name)));
+                    }
+                }
+                Change::Listed(_) => std::mem::take(&mut unlisted).iter().for_each(|fleet| self.forget(fleet)),
+                Change::Live | Change::Broken(_) => {}
+            }
+        }
+    }
+
+    fn forget(&self, Key { namespace, name }: &Key) {
+        let mut fleets = self.fleets.write();
+        let Some(namespaces) = fleets.get_mut(name) else { return };
+        namespaces.remove(namespace);
+        let _ = self.refusals.remove_label_values(&[namespace, name]);
+        if !namespaces.is_empty() {
+            return;
+        }
+        fleets.remove(name);
         for multicluster in [false, true] {
             for scheduling in [Scheduling::Packed, Scheduling::Distributed] {
-                // Most fleets never had all four.
-                let _ = self.durations.remove_label_values(&labels(fleet, (multicluster, scheduling), "Allocated"));
+                for status in STATUSES {
+                    // Most fleets never had them all.
+                    let _ = self.durations.remove_label_values(&labels(name, (multicluster, scheduling), status));
+                }
             }
         }
     }
@@ -111,21 +174,6 @@ fn labels<'a>(fleet: &'a str, (multicluster, scheduling): (bool, Scheduling), st
         Scheduling::Distributed => "Distributed",
     };
     [fleet, "none", if multicluster { "true" } else { "false" }, scheduling, status]
-}
-
-impl Collector for Metrics {
-    fn desc(&self) -> Vec<&Desc> {
-        self.durations.desc().into_iter().chain(self.requests.desc()).collect()
-    }
-
-    fn collect(&self) -> Vec<MetricFamily> {
-        let mut fleets = self.fleets.lock();
-        for (fleet, _) in fleets.extract_if(.., |_, last| last.elapsed() >= FORGET_AFTER) {
-            self.forget(&fleet);
-        }
-        drop(fleets);
-        self.durations.collect().into_iter().chain(self.requests.collect()).collect()
-    }
 }
 
 #[cfg(test)]

@@ -1,14 +1,19 @@
 //! Every way in to a replica: gRPC, REST and the aggregated API, and the way on to other clusters.
 
+mod access;
 mod aggregated;
 mod call;
-mod desk;
 mod grpc;
 mod health;
 mod listing;
+mod local;
 mod metrics;
 mod multicluster;
+mod outcome;
+mod requester;
 mod rest;
+mod rights;
+mod service;
 mod stream;
 
 #[cfg(test)]
@@ -18,14 +23,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use http::StatusCode;
+use axum::response::Response;
+use http::{StatusCode, header};
 use lanista_api::allocation::json::UnknownFields;
+use lanista_api::proto::AllocationError;
+use lanista_api::proto::error_detail::Reason;
+use lanista_api::syntax::quoted;
 use lanista_store::{Clock, SharedStore};
 use prometheus::Registry;
 use serde::Serialize;
+use tonic::Code;
 
 pub use aggregated::FrontProxy;
-use desk::Desk;
+use local::LocalCluster;
+pub use rights::{ClientRights, RightsError};
+use service::Service;
 
 use crate::Allocator;
 
@@ -38,6 +50,9 @@ pub struct Settings {
     pub unknown_fields: UnknownFields,
     /// Whether callers may list game servers, fleets and shards.
     pub listing: bool,
+    pub client_rights: ClientRights,
+    /// The largest capacity that the CRDs let a list have.
+    pub max_list_items: u32,
     /// The limit on one call to another cluster, on top of the time that the request asks to wait.
     pub remote_timeout: Duration,
     /// The limit on all of one request's calls to one other cluster, likewise.
@@ -49,15 +64,17 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+        let random = ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the system has random numbers");
         Self {
             unallocated_status: StatusCode::TOO_MANY_REQUESTS,
             unknown_fields: UnknownFields::Refuse,
             listing: true,
+            client_rights: ClientRights::default(),
+            max_list_items: lanista_api::crd::Options::default().max_list_items,
             remote_timeout: Duration::from_secs(10),
             total_remote_timeout: Duration::from_secs(30),
             clock: Clock::system(),
-            seed: random.map_or_else(|_| fastrand::u64(..), |bytes| u64::from_le_bytes(bytes.expose())),
+            seed: u64::from_le_bytes(random.expose()),
         }
     }
 }
@@ -73,18 +90,22 @@ pub enum Protocols {
 /// The services in front of one replica.
 #[derive(Clone)]
 pub struct Front {
-    desk: Arc<Desk>,
+    service: Arc<Service>,
     shards: Option<listing::Shards>,
 }
 
 impl Front {
+    /// Needs a Tokio runtime, on which it follows the Fleets for as long as it lives.
     pub fn new(
         allocator: Arc<dyn Allocator>,
         store: SharedStore,
         settings: Settings,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
-        Ok(Self { desk: Arc::new(Desk::new(allocator, store, settings, registry)?), shards: None })
+        Ok(Self {
+            service: Arc::new(Service::new(LocalCluster { allocator, store, settings }, registry)?),
+            shards: None,
+        })
     }
 
     /// Serves what `shards` returns as the items of `GET /shards`.
@@ -96,24 +117,34 @@ impl Front {
     pub fn router(&self, protocols: Protocols) -> Router {
         let mut router = Router::new();
         if protocols != Protocols::Rest {
-            router = router.merge(grpc::routes()).merge(health::routes(&self.desk));
+            router = router.merge(grpc::routes()).merge(health::routes(&self.service));
         }
         if protocols != Protocols::Grpc {
             router = router.merge(rest::routes());
-            if self.desk.settings.listing {
+            if self.service.local.settings.listing {
                 router = router.merge(listing::routes(self.shards.clone()));
             }
         }
-        router.fallback(call::no_route).with_state(self.desk.clone())
+        router.fallback(no_route).with_state(self.service.clone())
     }
 
     /// The aggregated API, for a listener that requires a client certificate from [`FrontProxy::trust`].
     pub fn aggregated_router(&self, proxy: FrontProxy) -> Router {
-        aggregated::router(self.desk.clone(), proxy)
+        aggregated::router(self.service.clone(), proxy)
     }
 
     /// Ends each open stream once its requests have been answered, so that a listener can drain.
     pub fn end_streams(&self) {
-        self.desk.ending.cancel();
+        self.service.ending.cancel();
+    }
+}
+
+async fn no_route(request: axum::extract::Request) -> Response {
+    let message = format!("{} is not served on this port", quoted(request.uri().path()));
+    match request.headers().get(header::CONTENT_TYPE) {
+        Some(kind) if kind.as_bytes().starts_with(b"application/grpc") => {
+            outcome::refuse(AllocationError::new(Code::Unimplemented, Reason::Other, message))
+        }
+        _ => rest::json(StatusCode::NOT_FOUND, &AllocationError::new(Code::NotFound, Reason::Other, message).to_json()),
     }
 }

@@ -16,10 +16,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use tonic::Code;
 
-use super::call::{BodyError, Call, Way, read_body, too_large};
-use super::desk::Desk;
+use super::call::{BodyError, Call, Protocol, read_body, too_large};
+use super::service::Service;
 
-pub(super) fn routes() -> Router<Arc<Desk>> {
+pub(super) fn routes() -> Router<Arc<Service>> {
     Router::new()
         .route("/gameserverallocation", post(allocate).fallback(only_post))
         .route("/gameserverallocations:batch", post(batch).fallback(only_post))
@@ -56,23 +56,23 @@ impl IntoResponse for Refusal {
     }
 }
 
-async fn allocate(State(desk): State<Arc<Desk>>, request: Request) -> Result<Response, Refusal> {
+async fn allocate(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Refusal> {
     let (call, body) = receive(request, limits::REQUEST_BYTES).await?;
-    let outcome = desk.allocate(decode(&desk, &body).and_then(|request| call.check(request)), &call).await;
-    Ok(json(StatusCode::OK, &desk.single(outcome)?))
+    let outcome = service.allocate(decode(&service, &body).and_then(|request| call.check(request)), &call).await;
+    Ok(json(StatusCode::OK, &service.single(outcome)?))
 }
 
-async fn batch(State(desk): State<Arc<Desk>>, request: Request) -> Result<Response, Refusal> {
+async fn batch(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Refusal> {
     let (call, body) = receive(request, limits::BATCH_BYTES).await?;
-    let Batch { requests } = json::read_once(&body, desk.settings.unknown_fields)?;
-    let check = |text: Box<RawValue>, call: &Call, at| call.check_nth(decode(&desk, text.get().as_bytes())?, at);
-    Ok(json(StatusCode::OK, &desk.batch(requests, call, check).await?))
+    let Batch { requests } = json::read_once(&body, service.local.settings.unknown_fields)?;
+    let check = |text: Box<RawValue>, call: &Call, at| call.check_nth(decode(&service, text.get().as_bytes())?, at);
+    Ok(json(StatusCode::OK, &service.batch(requests, call, check).await?))
 }
 
-async fn explain(State(desk): State<Arc<Desk>>, request: Request) -> Result<Response, Refusal> {
+async fn explain(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Refusal> {
     let (call, body) = receive(request, limits::REQUEST_BYTES).await?;
-    let checked = decode(&desk, &body).and_then(|request| call.check(request));
-    Ok(json(StatusCode::OK, &desk.explain(checked, &call).await?))
+    let checked = decode(&service, &body).and_then(|request| call.check(request));
+    Ok(json(StatusCode::OK, &service.explain(checked, &call).await?))
 }
 
 async fn only_post() -> Refusal {
@@ -80,15 +80,15 @@ async fn only_post() -> Refusal {
 }
 
 async fn receive(request: Request, limit: usize) -> Result<(Call, Bytes), Refusal> {
-    let call = Call::new(Way::Rest, request.headers())?;
+    let call = Call::new(Protocol::Rest, &request)?;
     Ok((call, read_body(request.into_body(), limit, 0).await?))
 }
 
-fn decode(desk: &Desk, text: &[u8]) -> Result<AllocationRequest, InvalidRequest> {
+fn decode(service: &Service, text: &[u8]) -> Result<AllocationRequest, InvalidRequest> {
     if text.len() > limits::REQUEST_BYTES {
         return Err(too_large(limits::REQUEST_BYTES));
     }
-    json::read(text, desk.settings.unknown_fields)
+    json::read(text, service.local.settings.unknown_fields)
 }
 
 /// Its requests stay text, so that one that is malformed fails alone.

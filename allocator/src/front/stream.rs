@@ -15,16 +15,16 @@ use tonic::server::Grpc;
 use tonic::{Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use super::call::{Call, Way};
-use super::desk::{Desk, wire_error};
-use super::grpc::refuse;
+use super::call::{Call, Protocol};
+use super::outcome::{refuse, wire_error};
+use super::service::Service;
 use crate::AllocateError;
 
 /// With this many unanswered, a stream is not read until one is answered.
 const IN_FLIGHT: usize = limits::BATCH_REQUESTS;
 
-pub(super) async fn serve(State(desk): State<Arc<Desk>>, request: Request) -> Response {
-    let call = match Call::new(Way::Grpc, request.headers()) {
+pub(super) async fn serve(State(service): State<Arc<Service>>, request: Request) -> Response {
+    let call = match Call::new(Protocol::Grpc, &request) {
         Ok(call) if call.key.is_none() => call,
         Ok(_) => {
             let cause = Cause::invalid("Idempotency-Key", "cannot stand for a stream: give each request its own key");
@@ -32,24 +32,24 @@ pub(super) async fn serve(State(desk): State<Arc<Desk>>, request: Request) -> Re
         }
         Err(invalid) => return refuse(invalid.into()),
     };
-    let service = tower::service_fn(|requests: tonic::Request<Streaming<StreamRequest>>| {
+    let serve = tower::service_fn(|requests: tonic::Request<Streaming<StreamRequest>>| {
         let session = Session {
-            desk: desk.clone(),
+            service: service.clone(),
             call: call.clone(),
             requests: requests.into_inner(),
             pending: FuturesUnordered::new(),
-            ending: desk.ending.child_token().cancelled_owned().boxed(),
+            ending: service.ending.child_token().cancelled_owned().boxed(),
             end: None,
         };
         let results = stream::unfold(session, async |mut session| Some((session.next().await?, session)));
         std::future::ready(Ok(tonic::Response::new(results.boxed())))
     });
     let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(limits::REQUEST_BYTES);
-    grpc.streaming(service, request).await.map(Body::new)
+    grpc.streaming(serve, request).await.map(Body::new)
 }
 
 struct Session {
-    desk: Arc<Desk>,
+    service: Arc<Service>,
     call: Call,
     requests: Streaming<StreamRequest>,
     pending: FuturesUnordered<BoxFuture<'static, AllocationResult>>,
@@ -82,8 +82,8 @@ impl Session {
     }
 
     fn begin(&mut self, StreamRequest { tag, request }: StreamRequest) {
-        let outcome = self.desk.allocate(self.call.check(request.unwrap_or_default()), &self.call);
-        let desk = self.desk.clone();
-        self.pending.push(outcome.map(move |outcome| desk.result(outcome, Some(tag))).boxed());
+        let outcome = self.service.allocate(self.call.check(request.unwrap_or_default()), &self.call);
+        let service = self.service.clone();
+        self.pending.push(outcome.map(move |outcome| service.result(outcome, Some(tag))).boxed());
     }
 }

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 use lanista_api::allocation::{Operator, Selector, SelectorState};
 
-use super::views::Views;
-use super::{Id, Slab};
-use crate::model::{Pairs, labels_match};
+use super::{Budget, Id, Slab};
+use crate::model::{Pairs, labels_match, weight_of};
 use crate::{Map, Set};
 
 pub(super) struct Group {
@@ -73,7 +72,8 @@ impl std::ops::IndexMut<Id> for Groups {
 }
 
 impl Groups {
-    pub fn find_or_add(&mut self, namespace: &Arc<str>, labels: &Pairs, views: &Views) -> Id {
+    /// `views` gives those of a group that is new.
+    pub fn find_or_add(&mut self, namespace: &Arc<str>, labels: &Pairs, views: impl FnOnce() -> Vec<Id>) -> Id {
         let space = self
             .namespaces
             .entry(namespace.clone())
@@ -83,7 +83,7 @@ impl Groups {
                 namespace: space.name.clone(),
                 labels: labels.clone(),
                 members: Set::default(),
-                views: views.passed_by(namespace, labels),
+                views: views(),
                 candidates: [0; 2],
             });
             for term in terms(labels) {
@@ -126,8 +126,9 @@ impl Groups {
     }
 
     /// The groups that pass the selector's label tests, found through the test that the fewest can pass.
-    pub fn matching(&self, namespace: &str, selector: &Selector) -> Vec<Id> {
-        let Some(space) = self.namespaces.get(namespace) else { return Vec::new() };
+    /// `None` if the budget does not cover that.
+    pub fn matching(&self, namespace: &str, selector: &Selector, budget: &mut Budget) -> Option<Vec<Id>> {
+        let Some(space) = self.namespaces.get(namespace) else { return Some(Vec::new()) };
         let labels = selector.match_labels.iter().map(|(key, value)| vec![term(key, Some(value))]);
         let expressions = selector.match_expressions.iter().filter_map(|test| match test.operator {
             Operator::In => Some(test.values.iter().map(|value| term(&test.key, Some(value))).collect()),
@@ -136,26 +137,28 @@ impl Groups {
         });
         let postings = |terms: Vec<u64>| terms.iter().filter_map(|term| space.postings.get(term)).collect::<Vec<_>>();
         let size = |postings: &Vec<&Set<Id>>| postings.iter().map(|posting| posting.len()).sum::<usize>();
-        let mut found: Vec<Id> = match labels.chain(expressions).map(postings).min_by_key(size) {
+        let narrowest = labels.chain(expressions).map(postings).min_by_key(size);
+        budget.afford(narrowest.as_ref().map_or(space.groups.len(), size) * (2 + weight_of(selector))).then_some(())?;
+        let mut found: Vec<Id> = match narrowest {
             Some(narrowest) => narrowest.into_iter().flatten().copied().collect(),
             None => space.groups.values().copied().collect(),
         };
         found.sort_unstable();
         found.dedup();
         found.retain(|&group| labels_match(selector, &self.groups[group].labels));
-        found
+        Some(found)
     }
 
-    /// Has the matching groups report their changes to a view, and returns them.
-    pub fn attach(&mut self, view: Id, namespace: &str, selector: &Selector) -> Vec<Id> {
-        let groups = self.matching(namespace, selector);
-        groups.iter().for_each(|&group| self.groups[group].views.push(view));
-        groups
+    pub fn end(&self) -> Id {
+        self.groups.end()
     }
 
-    pub fn detach(&mut self, view: Id, namespace: &str, selector: &Selector) {
-        for group in self.matching(namespace, selector) {
-            self.groups[group].views.retain(|&attached| attached != view);
-        }
+    pub fn get_mut(&mut self, id: Id) -> Option<&mut Group> {
+        self.groups.get_mut(id)
+    }
+
+    /// Has every group stop reporting to these views.
+    pub fn detach(&mut self, is_gone: impl Fn(Id) -> bool) {
+        self.groups.values_mut().for_each(|group| group.views.retain(|&view| !is_gone(view)));
     }
 }

@@ -1,15 +1,21 @@
 //! Every GameServer, arranged so that a pick neither sorts nor looks at another fleet.
 //!
-//! Servers that carry the same labels form a group, and a label leads to its groups. A query that is asked a
-//! second time gets a view: its matches, kept in order from then on. Any other is answered by a scan of its groups.
+//! Servers that carry the same labels form a group, a label leads to its groups, and a list's value to its servers.
+//! A query that is asked a second time gets a view: its matches, kept in order from then on. Any other is answered
+//! by a scan of its groups, or, if that would outlast its budget, by a search that takes several rounds.
 //!
 //! Each server has a stored state, the newest that the store is known to hold, and may have a shown one on top,
 //! with the effect of writes that are on their way. Picks go by the shown state.
 
+mod budget;
+mod changes;
 mod groups;
 mod pick;
 mod query;
+mod search;
 mod slab;
+mod tallies;
+mod values;
 mod view;
 mod views;
 
@@ -24,32 +30,40 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use lanista_shard::Slot;
 
+pub(crate) use self::budget::{Budget, SLICE};
+use self::changes::Changes;
 use self::groups::Groups;
+pub(crate) use self::pick::Costly;
 use self::query::Score;
+pub(crate) use self::search::Search;
 use self::slab::{Id, Slab};
+pub(crate) use self::tallies::Tallies;
+use self::values::Values;
 use self::views::Views;
-use crate::model::{Name, Server, State, Traits};
+use crate::model::{Attributes, Name, Server, State};
 use crate::{Map, Set};
 
 const MAX_SHARED_KEYS: usize = 4096;
 
 pub(crate) struct Entry {
     pub stored: Server,
-    shown: Option<Box<Traits>>,
+    shown: Option<Box<Attributes>>,
     /// The number of the last list that held this server.
     pub listing: u32,
     slot: Slot,
     node: Id,
     group: Id,
+    /// The number of its latest change.
+    change: u64,
 }
 
 impl Entry {
-    pub fn traits(&self) -> &Traits {
-        self.shown.as_deref().unwrap_or(&self.stored.traits)
+    pub fn attributes(&self) -> &Attributes {
+        self.shown.as_deref().unwrap_or(&self.stored.attributes)
     }
 
     /// The shown state, if it differs from the stored one.
-    pub fn overlay(&self) -> Option<&Traits> {
+    pub fn overlay(&self) -> Option<&Attributes> {
         self.shown.as_deref()
     }
 
@@ -77,7 +91,7 @@ impl Node {
         match state {
             State::Ready => self.ready = self.ready.wrapping_add_signed(change),
             State::Allocated => self.allocated = self.allocated.wrapping_add_signed(change),
-            State::Other => {}
+            State::Between | State::Other => {}
         }
     }
 }
@@ -91,7 +105,11 @@ pub(crate) struct Index {
     nodes: Slab<Node>,
     nodes_by_name: Map<Arc<str>, Id>,
     groups: Groups,
+    values: Values,
     views: Views,
+    changes: Changes,
+    /// The servers that lack room for some requests.
+    cramped: usize,
     own: [bool; Slot::COUNT],
 }
 
@@ -109,7 +127,10 @@ impl Default for Index {
             nodes: Slab::default(),
             nodes_by_name: Map::default(),
             groups: Groups::default(),
+            values: Values::default(),
             views: Views::default(),
+            changes: Changes::default(),
+            cramped: 0,
             own: [true; Slot::COUNT],
         }
     }
@@ -148,25 +169,46 @@ impl Index {
         }
     }
 
+    pub fn needs_tending(&self) -> bool {
+        self.views.need_tending()
+    }
+
+    /// Drops the views that are one too many, and goes on building those that picks have asked for.
+    pub fn tend(&mut self, budget: &mut Budget) {
+        let Self { entries, groups, nodes, views, own, .. } = self;
+        while !budget.is_spent()
+            && (views.make_room(entries.len(), groups, nodes, budget)
+                || views.build(entries, groups, nodes, |entry| own[entry.slot.index()], budget))
+        {}
+    }
+
+    /// Changes whenever a pick that was told [`Costly::View`] may fare better.
+    pub fn views_settled(&self) -> u64 {
+        self.views.settled
+    }
+
     /// Sets a server's stored state. A shown state stays on top until `show` replaces it.
     /// Returns whether picks see a change.
     pub fn put(&mut self, mut server: Server) -> bool {
-        self.share_keys(&mut server.traits);
+        self.share_keys(&mut server.attributes);
         let Some(id) = self.find(&server.name) else {
             self.add(server);
             return true;
         };
         let entry = &mut self.entries[id];
         server.name = entry.stored.name.clone();
-        if server.traits.labels == entry.traits().labels {
-            server.traits.labels = entry.traits().labels.clone();
+        if server.attributes.labels == entry.attributes().labels {
+            server.attributes.labels = entry.attributes().labels.clone();
         }
         if server.node == entry.stored.node {
             server.node = entry.stored.node.clone();
-            if entry.shown.is_some() || server.traits == entry.stored.traits {
+            if entry.shown.is_some() || server.attributes == entry.stored.attributes {
                 entry.stored = server;
                 return false;
             }
+        }
+        if entry.shown.is_none() {
+            self.values.update(id, &entry.stored.attributes.lists, &server.attributes.lists);
         }
         self.change(id, |entry| entry.stored = server);
         true
@@ -174,7 +216,9 @@ impl Index {
 
     fn add(&mut self, server: Server) {
         let (hash, slot) = (hash_of(&server.name), Slot::of(&server.name.namespace, &server.name.name));
-        let id = self.entries.insert(Entry { stored: server, shown: None, listing: 0, slot, node: 0, group: 0 });
+        let entry = Entry { stored: server, shown: None, listing: 0, slot, node: 0, group: 0, change: 0 };
+        let id = self.entries.insert(entry);
+        self.values.update(id, &[], &self.entries[id].attributes().lists);
         self.by_name.insert_unique(hash, id, |&id| hash_of(&self.entries[id].stored.name));
         self.join_group(id);
         self.join_node(id);
@@ -183,26 +227,28 @@ impl Index {
     }
 
     /// Has all servers share one copy of each counter's and list's name.
-    fn share_keys(&mut self, traits: &mut Traits) {
+    fn share_keys(&mut self, attributes: &mut Attributes) {
         if self.keys.len() > MAX_SHARED_KEYS {
             self.keys.clear();
         }
-        let lists = traits.lists.iter_mut().map(|(key, _)| key);
-        for key in traits.counters.iter_mut().map(|(key, _)| key).chain(lists) {
+        let lists = attributes.lists.iter_mut().map(|(key, _)| key);
+        for key in attributes.counters.iter_mut().map(|(key, _)| key).chain(lists) {
             *key = self.keys.get_or_insert(key.clone()).clone();
         }
     }
 
-    /// Lays `traits` over the stored state, or with `None` takes the overlay away.
+    /// Lays `attributes` over the stored state, or with `None` takes the overlay away.
     /// Returns whether picks see a change.
-    pub fn show(&mut self, name: &Name, traits: Option<Traits>) -> bool {
+    pub fn show(&mut self, name: &Name, attributes: Option<Attributes>) -> bool {
         let Some(id) = self.find(name) else { return false };
         let entry = &mut self.entries[id];
-        let shown = traits.filter(|traits| *traits != entry.stored.traits).map(Box::new);
-        if shown.as_deref().unwrap_or(&entry.stored.traits) == entry.traits() {
+        let shown = attributes.filter(|attributes| *attributes != entry.stored.attributes).map(Box::new);
+        let next = shown.as_deref().unwrap_or(&entry.stored.attributes);
+        if next == entry.attributes() {
             entry.shown = shown;
             return false;
         }
+        self.values.update(id, &entry.attributes().lists, &next.lists);
         self.change(id, |entry| entry.shown = shown);
         true
     }
@@ -218,6 +264,8 @@ impl Index {
         let Ok(found) = self.by_name.find_entry(hash_of(name), |&id| entries[id].stored.name == *name) else { return };
         let (id, _) = found.remove();
         self.unlist(id);
+        self.values.update(id, &self.entries[id].attributes().lists, &[]);
+        self.changes.add(id);
         let Entry { group, node, .. } = self.entries.remove(id);
         self.latest.set(None);
         self.groups.count(group, -1);
@@ -234,7 +282,7 @@ impl Index {
             self.join_node(id);
             self.leave_node(node);
         }
-        if self.groups[group].labels != self.entries[id].traits().labels {
+        if self.groups[group].labels != self.entries[id].attributes().labels {
             self.join_group(id);
             self.groups.leave(group, id);
         }
@@ -243,11 +291,12 @@ impl Index {
 
     fn join_group(&mut self, id: Id) {
         let entry = &mut self.entries[id];
-        entry.group = self.groups.find_or_add(&entry.stored.name.namespace, &entry.traits().labels, &self.views);
+        let (namespace, labels) = (&entry.stored.name.namespace, &entry.attributes().labels);
+        entry.group = self.groups.find_or_add(namespace, labels, || self.views.passed_by(namespace, labels));
         let group = &mut self.groups[entry.group];
         group.members.insert(id);
         entry.stored.name.namespace = group.namespace.clone();
-        entry.shown.as_deref_mut().unwrap_or(&mut entry.stored.traits).labels = group.labels.clone();
+        entry.shown.as_deref_mut().unwrap_or(&mut entry.stored.attributes).labels = group.labels.clone();
     }
 
     fn join_node(&mut self, id: Id) {
@@ -270,10 +319,12 @@ impl Index {
 
     /// Enters a server's shown state into the counts and the views.
     fn list(&mut self, id: Id) {
+        self.entries[id].change = self.changes.add(id);
         let entry = &self.entries[id];
+        self.cramped += usize::from(!entry.attributes().room.is_ample(true));
         let (group, node) = (&mut self.groups[entry.group], &mut self.nodes[entry.node]);
-        node.count(entry.traits().state, 1);
-        group.count(entry.traits().candidacy(), 1);
+        node.count(entry.attributes().state, 1);
+        group.count(entry.attributes().candidacy(), 1);
         self.views.node_changed(entry.node, node);
         group.views.iter().for_each(|&view| self.views.offer(view, id, entry, self.own[entry.slot.index()], node));
     }
@@ -281,9 +332,10 @@ impl Index {
     /// Undoes `list`. The node's views hear of it from the `list` or the `leave_node` that follows.
     fn unlist(&mut self, id: Id) {
         let entry = &self.entries[id];
+        self.cramped -= usize::from(!entry.attributes().room.is_ample(true));
         let (group, node) = (&mut self.groups[entry.group], &mut self.nodes[entry.node]);
-        node.count(entry.traits().state, -1);
-        group.count(entry.traits().candidacy(), -1);
+        node.count(entry.attributes().state, -1);
+        group.count(entry.attributes().candidacy(), -1);
         group.views.iter().for_each(|&view| self.views.withdraw(view, id, entry, self.own[entry.slot.index()], node));
     }
 }

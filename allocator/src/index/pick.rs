@@ -1,11 +1,15 @@
-//! Finds the server that a request should get, or counts why there is none.
+//! Finds the server that a request should get, within a budget.
 
-use lanista_api::allocation::{AllocationSpec, Explanation, Selector, SelectorState, Tally};
+use lanista_api::allocation::AllocationSpec;
 use lanista_api::resources::Scheduling;
 
 use super::query::{Order, Own, Query};
-use super::{Entry, Id, Index};
-use crate::model::{Job, Name, counters_match, lists_match};
+use super::views::Lookup;
+use super::{Budget, Entry, Id, Index};
+use crate::model::{Job, Name, labels_match, weight_of};
+
+/// A scan of no more steps than this is quicker than the upkeep of a view.
+const SHORT_SCAN: usize = 32;
 
 /// The server that a request should get, and the place of the selector that found it.
 pub(crate) struct Pick<'a> {
@@ -13,119 +17,128 @@ pub(crate) struct Pick<'a> {
     pub entry: &'a Entry,
 }
 
+/// The budget does not cover the pick. This is what would answer it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Costly {
+    /// A view that [`Index::tend`] is building.
+    View,
+    /// A larger budget, or else a [`super::Search`].
+    Search,
+}
+
 impl Index {
-    /// The first match of the first selector that has one. Among servers that differ only by name, one of our
-    /// own comes first, unless the request shares servers: then every replica must open the same one.
-    pub fn pick(&mut self, job: &Job, avoid: Option<&Name>, random: &mut fastrand::Rng) -> Option<Pick<'_>> {
-        let avoid = avoid.and_then(|name| self.find(name));
-        let shares = job.shares();
-        let (selector, id) = job.spec.selectors.iter().enumerate().find_map(|(place, selector)| {
-            let opens = shares && selector.state == SelectorState::Ready;
-            let order = match job.spec.scheduling {
-                Scheduling::Packed => Order::Packed,
-                Scheduling::Distributed if job.spec.priorities.is_empty() && !opens => Order::Random,
-                Scheduling::Distributed => Order::Priorities,
-            };
-            let own = if !shares || order == Order::Random { Own::First } else { Own::Alike };
-            let query = Query { job, selector, order, own, strict: false };
-            // The best match nearly always passes the strict test, and the plain query's view serves more requests.
-            let best = self.best(query, random)?;
-            let id = match avoid {
-                _ if avoid != Some(best) && job.admits(self.entries[best].traits()) => best,
-                Some(_) => self.scan(Query { strict: true, ..query }, avoid, random)?,
-                None => self.best(Query { strict: true, ..query }, random)?,
-            };
-            Some((place, id))
-        })?;
-        self.latest.set(Some(id));
-        Some(Pick { selector, entry: &self.entries[id] })
+    /// The first match of the first selector that has one.
+    pub fn pick(
+        &mut self,
+        job: &Job,
+        avoid: &[Name],
+        is_retry: bool,
+        random: &mut fastrand::Rng,
+        budget: &mut Budget,
+    ) -> Result<Option<Pick<'_>>, Costly> {
+        if !budget.afford(job.weight) {
+            return Err(Costly::Search);
+        }
+        for (place, selector) in job.spec.selectors.iter().enumerate() {
+            if let Some(id) =
+                self.best_usable(Query { is_retry, ..Query::new(job, selector) }, avoid, random, budget)?
+            {
+                self.latest.set(Some(id));
+                return Ok(Some(Pick { selector: place, entry: &self.entries[id] }));
+            }
+        }
+        Ok(None)
     }
 
     /// Our own best match of the first selector, for a request that orders servers by their nodes alone. It opens
     /// no node: only a pick over all shards may do that.
-    pub fn pick_own(&mut self, job: &Job, random: &mut fastrand::Rng) -> Option<&Entry> {
+    pub fn pick_own(&mut self, job: &Job, random: &mut fastrand::Rng, budget: &mut Budget) -> Option<&Entry> {
         let AllocationSpec { scheduling, priorities, selectors, strict, .. } = &job.spec;
         let selector = selectors
             .first()
             .filter(|_| *scheduling == Scheduling::Packed && priorities.is_empty() && !job.shares())?;
-        let id = self.best(Query { job, selector, order: Order::Packed, own: Own::Only, strict: *strict }, random)?;
+        let query = Query { job, selector, order: Order::Packed, own: Own::Only, strict: *strict, is_retry: false };
+        let id = budget.afford(job.weight).then(|| self.best(query, random, budget))?.ok()??;
         self.latest.set(Some(id));
-        Some(&self.entries[id]).filter(|entry| self.nodes[entry.node].allocated > 0)
+        Some(&self.entries[id]).filter(|entry| self.nodes[entry.node].allocated > 0 && job.admits(entry.attributes()))
     }
 
-    fn best(&mut self, query: Query<'_>, random: &mut fastrand::Rng) -> Option<Id> {
-        if self.views.count_pick() {
-            self.views.make_room(self.len(), &mut self.groups, &mut self.nodes);
+    fn best_usable(
+        &mut self,
+        query: Query<'_>,
+        avoid: &[Name],
+        random: &mut fastrand::Rng,
+        budget: &mut Budget,
+    ) -> Result<Option<Id>, Costly> {
+        let is_usable = |entry: &Entry| !avoid.contains(&entry.stored.name) && query.job.admits(entry.attributes());
+        // The best match is nearly always usable, and the plain query's view serves more requests.
+        let best = self.best(query, random, budget)?;
+        if best.is_none_or(|best| is_usable(&self.entries[best])) {
+            return Ok(best);
         }
+        let best = self.best(Query { strict: true, ..query }, random, budget)?;
+        match best {
+            Some(id) if is_usable(&self.entries[id]) => Ok(best),
+            None if self.cramped == 0 => Ok(None),
+            _ => {
+                let candidates = self.candidates(Query { strict: true, ..query }, budget).ok_or(Costly::Search)?;
+                let passes = |&id: &Id| query.passes(self.entries[id].attributes()) && is_usable(&self.entries[id]);
+                Ok(self.best_of(query, candidates.into_iter().filter(passes), random))
+            }
+        }
+    }
+
+    fn best(
+        &mut self,
+        query: Query<'_>,
+        random: &mut fastrand::Rng,
+        budget: &mut Budget,
+    ) -> Result<Option<Id>, Costly> {
         let hash = query.hash();
-        let view = match self.views.find(hash, query) {
-            Some(view) => view,
-            None if self.views.was_asked_before(hash) => self.materialise(hash, query),
-            None => return self.scan(query, None, random),
+        let is_building = match self.views.look_up(hash, query) {
+            Lookup::Whole(view) => return Ok(self.views.best(view, &self.nodes, random)),
+            lookup => lookup == Lookup::Building,
         };
-        self.views.best(view, &self.nodes, random)
+        let before = budget.spent();
+        let candidates = self.candidates(query, budget);
+        let is_short = candidates.is_some() && budget.spent() - before <= SHORT_SCAN;
+        let is_lookup = || self.values.holders(query.selector).is_some();
+        let is_building = is_building || (!is_short && !is_lookup() && self.views.ask_for(hash, query));
+        let candidates = candidates.ok_or(if is_building { Costly::View } else { Costly::Search })?;
+        let passes = |entry: &Entry| query.covers(self.owns(entry.slot)) && query.passes(entry.attributes());
+        Ok(self.best_of(query, candidates.into_iter().filter(|&id| passes(&self.entries[id])), random))
     }
 
-    /// The servers of those groups that have any candidate in this state.
-    fn members(&self, groups: &[Id], state: SelectorState) -> impl Iterator<Item = Id> {
-        let groups = groups.iter().map(|&group| &self.groups[group]);
-        groups.filter(move |group| group.candidates(state) > 0).flat_map(|group| group.members.iter().copied())
+    /// Servers that pass the query's label tests, with all its matches among them. The budget pays for their tests.
+    fn candidates(&self, query: Query<'_>, budget: &mut Budget) -> Option<Vec<Id>> {
+        let Query { job, selector, .. } = query;
+        if let Some(mut holders) = self.values.holders(selector) {
+            budget.afford(holders.len() * (weight_of(selector) + query.steps())).then_some(())?;
+            holders.retain(|&id| {
+                let entry = &self.entries[id];
+                entry.stored.name.namespace == job.namespace && labels_match(selector, &entry.attributes().labels)
+            });
+            return Some(holders);
+        }
+        let groups = self.groups.matching(&job.namespace, selector, budget)?;
+        let groups =
+            groups.iter().map(|&group| &self.groups[group]).filter(|group| group.candidates(selector.state) > 0);
+        let servers: usize = groups.clone().map(|group| group.members.len()).sum();
+        budget.afford(servers * query.steps()).then(|| groups.flat_map(|group| &group.members).copied().collect())
     }
 
-    fn scan(&self, query: Query<'_>, avoid: Option<Id>, random: &mut fastrand::Rng) -> Option<Id> {
-        let groups = self.groups.matching(&query.job.namespace, query.selector);
-        let members = self.members(&groups, query.selector.state);
-        let passes = |entry: &Entry| query.covers(self.owns(entry.slot)) && query.passes(entry.traits());
-        let matches = members.filter(|&id| Some(id) != avoid && passes(&self.entries[id]));
-        matches.min_by_key(|&id| {
+    /// The first of these servers in the query's order.
+    pub(super) fn best_of(
+        &self,
+        query: Query<'_>,
+        servers: impl Iterator<Item = Id>,
+        random: &mut fastrand::Rng,
+    ) -> Option<Id> {
+        servers.min_by_key(|&id| {
             let entry = &self.entries[id];
             let score = (query.order == Order::Packed).then(|| self.nodes[entry.node].score());
             let lot = (query.order == Order::Random).then(|| (!self.owns(entry.slot), random.u64(..)));
             (score, lot, query.rank(id, entry, self.owns(entry.slot)))
         })
-    }
-
-    fn materialise(&mut self, hash: u64, query: Query<'_>) -> Id {
-        self.views.make_room(self.len(), &mut self.groups, &mut self.nodes);
-        let view = self.views.add(hash, query);
-        let groups = self.groups.attach(view, &query.job.namespace, query.selector);
-        let members = self.members(&groups, query.selector.state);
-        let mut members: Vec<_> = members.filter(|&id| query.passes(self.entries[id].traits())).collect();
-        // Worst first, which is the order in which a node's servers are kept.
-        members.sort_by_cached_key(|&id| {
-            std::cmp::Reverse(query.rank(id, &self.entries[id], self.owns(self.entries[id].slot)))
-        });
-        for id in members {
-            let entry = &self.entries[id];
-            self.views.offer(view, id, entry, self.own[entry.slot.index()], &mut self.nodes[entry.node]);
-        }
-        view
-    }
-
-    pub fn explain(&self, job: &Job) -> Explanation {
-        Explanation { selectors: job.spec.selectors.iter().map(|selector| self.tally(job, selector)).collect() }
-    }
-
-    fn tally(&self, job: &Job, selector: &Selector) -> Tally {
-        let mut tally = Tally { labels: self.groups.servers_in(&job.namespace), ..Tally::default() };
-        for group in self.groups.matching(&job.namespace, selector).into_iter().map(|group| &self.groups[group]) {
-            let (servers, in_state) = (group.members.len() as u64, group.candidates(selector.state));
-            tally.labels -= servers;
-            tally.state += servers - in_state;
-            if in_state == 0 || (selector.counters.is_empty() && selector.lists.is_empty() && !job.spec.strict) {
-                tally.matched += in_state;
-                continue;
-            }
-            let members = group.members.iter().map(|&id| self.entries[id].traits());
-            for traits in members.filter(|traits| traits.candidacy() == Some(selector.state)) {
-                match () {
-                    () if !counters_match(selector, traits) => tally.counters += 1,
-                    () if !lists_match(selector, traits) => tally.lists += 1,
-                    () if !job.admits(traits) => tally.actions += 1,
-                    () => tally.matched += 1,
-                }
-            }
-        }
-        tally
     }
 }

@@ -5,12 +5,12 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
-use lanista_api::allocation::{AllocationSpec, Selector};
-use lanista_api::resources::{self, Priority, PriorityKind};
+use lanista_api::allocation::{AllocationSpec, Selector, SelectorState};
+use lanista_api::resources::{self, Priority, PriorityKind, Scheduling};
 use smallvec::SmallVec;
 
 use super::{Entry, Id};
-use crate::model::{Job, Traits, counters_match, lists_match};
+use crate::model::{Attributes, Job, counters_match, lists_match};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Order {
@@ -69,14 +69,30 @@ pub(super) struct Query<'a> {
     pub selector: &'a Selector,
     pub order: Order,
     pub own: Own,
-    /// Whether the job's strict actions are part of the test.
+    /// Whether the test takes in the job's strict actions, and that the server has ample room.
     pub strict: bool,
+    /// The same request has asked it before, which is no reason for a view.
+    pub is_retry: bool,
 }
 
-impl Query<'_> {
+impl<'a> Query<'a> {
+    /// Among servers that differ only by name, one of our own comes first, unless the request shares servers: then
+    /// every replica must open the same one.
+    pub fn new(job: &'a Job, selector: &'a Selector) -> Self {
+        let shares = job.shares();
+        let opens = shares && selector.state == SelectorState::Ready;
+        let order = match job.spec.scheduling {
+            Scheduling::Packed => Order::Packed,
+            Scheduling::Distributed if job.spec.priorities.is_empty() && !opens => Order::Random,
+            Scheduling::Distributed => Order::Priorities,
+        };
+        let own = if !shares || order == Order::Random { Own::First } else { Own::Alike };
+        Self { job, selector, order, own, strict: false, is_retry: false }
+    }
+
     fn identity(&self) -> impl std::hash::Hash + Eq {
         let spec = &self.job.spec;
-        let actions = self.strict.then_some((&spec.counters, &spec.lists));
+        let actions = self.strict.then(|| (self.job.is_keyed(), spec.strict.then_some((&spec.counters, &spec.lists))));
         (&*self.job.namespace, self.selector, self.order, self.own, &spec.priorities, actions)
     }
 
@@ -85,11 +101,18 @@ impl Query<'_> {
     }
 
     /// Every test but the labels', which a server's group has passed.
-    pub fn passes(&self, server: &Traits) -> bool {
+    pub fn passes(&self, server: &Attributes) -> bool {
         server.candidacy() == Some(self.selector.state)
             && counters_match(self.selector, server)
             && lists_match(self.selector, server)
-            && (!self.strict || self.job.admits(server))
+            && (!self.strict || (server.room.is_ample(self.job.is_keyed()) && self.job.applies_in_full(server)))
+    }
+
+    /// About how many steps it takes to test and rank one server, labels aside.
+    pub fn steps(&self) -> usize {
+        let (spec, selector) = (&self.job.spec, self.selector);
+        let actions = if self.strict && spec.strict { self.job.weight } else { 0 };
+        2 + selector.counters.len() + selector.lists.len() + spec.priorities.len() + actions
     }
 
     pub fn covers(&self, own: bool) -> bool {
@@ -98,7 +121,7 @@ impl Query<'_> {
 
     pub fn rank(&self, id: Id, entry: &Entry, own: bool) -> Rank {
         Rank {
-            priorities: self.job.spec.priorities.iter().map(|priority| place(priority, entry.traits())).collect(),
+            priorities: self.job.spec.priorities.iter().map(|priority| place(priority, entry.attributes())).collect(),
             foreign: self.own == Own::First && !own,
             name: entry.stored.name.name.clone(),
             id,
@@ -107,7 +130,7 @@ impl Query<'_> {
 }
 
 /// A server without the key goes last in both orders. The `- 1` keeps the largest room ahead of it.
-fn place(priority: &Priority, server: &Traits) -> i64 {
+fn place(priority: &Priority, server: &Attributes) -> i64 {
     let room = match priority.kind {
         PriorityKind::Counter => server.counter(&priority.key).map(|held| held.capacity.saturating_sub(held.count)),
         PriorityKind::List => server.list(&priority.key).map(|list| list.room()),
@@ -120,19 +143,20 @@ fn place(priority: &Priority, server: &Traits) -> i64 {
 }
 
 /// A query that outlives its request.
-pub(super) struct Standing {
+pub(super) struct OwnedQuery {
     job: Job,
     order: Order,
     own: Own,
     strict: bool,
 }
 
-impl Standing {
+impl OwnedQuery {
     pub fn new(query: Query<'_>) -> Self {
         let mut spec = AllocationSpec::default();
         spec.selectors = vec![query.selector.clone()];
         spec.priorities.clone_from(&query.job.spec.priorities);
-        if query.strict {
+        spec.idempotency_key = query.job.is_keyed().then(String::new);
+        if query.strict && query.job.spec.strict {
             spec.strict = true;
             spec.counters.clone_from(&query.job.spec.counters);
             spec.lists.clone_from(&query.job.spec.lists);
@@ -141,9 +165,9 @@ impl Standing {
         Self { job: Job::new(&query.job.namespace, spec), order, own, strict }
     }
 
-    pub fn query(&self) -> Query<'_> {
+    pub fn get(&self) -> Query<'_> {
         let Self { job, order, own, strict } = self;
-        Query { job, selector: &job.spec.selectors[0], order: *order, own: *own, strict: *strict }
+        Query { job, selector: &job.spec.selectors[0], order: *order, own: *own, strict: *strict, is_retry: false }
     }
 }
 

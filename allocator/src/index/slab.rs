@@ -4,11 +4,12 @@ use std::ops::{Index, IndexMut};
 
 pub(super) type Id = u32;
 
-pub(super) struct Slab<T>(::slab::Slab<T>);
+/// The values, and a number above every one that has been used.
+pub(super) struct Slab<T>(::slab::Slab<T>, Id);
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self(::slab::Slab::new())
+        Self(::slab::Slab::new(), 0)
     }
 }
 
@@ -18,7 +19,25 @@ impl<T> Slab<T> {
     }
 
     pub fn insert(&mut self, value: T) -> Id {
-        self.0.insert(value) as Id
+        let id = self.0.insert(value) as Id;
+        self.1 = self.1.max(id + 1);
+        id
+    }
+
+    pub fn end(&self) -> Id {
+        self.1
+    }
+
+    pub fn get(&self, id: Id) -> Option<&T> {
+        self.0.get(id as usize)
+    }
+
+    pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        self.0.get_mut(id as usize)
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().map(|(_, value)| value)
     }
 
     pub fn remove(&mut self, id: Id) -> T {

@@ -8,6 +8,7 @@ use lanista_api::allocation::{
     AllocationSpec, CounterAction, CounterSelector, Expression, ListAction, ListSelector, Operator, Selector,
     SelectorState, Tally,
 };
+use lanista_api::keys;
 use lanista_api::resources::{self, Priority, PriorityKind, Scheduling};
 use serde_json::json;
 
@@ -19,7 +20,7 @@ fn one_of<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 }
 
 fn random_name(random: &mut Rng) -> Name {
-    Name { namespace: one_of(random, &["a", "a", "a", "b"]).into(), name: format!("gs-{}", random.u8(..30)).into() }
+    Name { namespace: one_of(random, &["a", "a", "a", "b"]).into(), name: format!("gs-{}", random.u8(..40)).into() }
 }
 
 fn random_server(random: &mut Rng) -> Server {
@@ -34,6 +35,9 @@ fn random_server(random: &mut Rng) -> Server {
     if random.bool() {
         server["metadata"]["labels"]["map"] = one_of(random, &["cave", "snow"]).into();
     }
+    if random.u8(..16) == 0 {
+        server["metadata"]["labels"][keys::CLOSED] = "PodDeleted".into();
+    }
     if random.u8(..12) == 0 {
         server["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     }
@@ -41,7 +45,7 @@ fn random_server(random: &mut Rng) -> Server {
         server["status"]["counters"] = json!({ "rooms": { "count": random.u8(..4), "capacity": random.u8(2..5) } });
     }
     if random.u8(..4) > 0 {
-        let values = &["p", "q", "r"][random.usize(..3)..];
+        let values: Vec<_> = (0..random.u8(..4)).map(|_| one_of(random, &["p", "q", "r"])).collect();
         server["status"]["lists"] = json!({ "players": { "capacity": random.u8(3..5), "values": values } });
     }
     Server::decode(server.to_string().as_bytes()).unwrap()
@@ -93,25 +97,27 @@ fn random_job(random: &mut Rng) -> Job {
 
 #[derive(Default)]
 struct Model {
-    servers: BTreeMap<Name, (Server, Option<Traits>)>,
+    servers: BTreeMap<Name, (Server, Option<Attributes>)>,
     own: Vec<Slot>,
 }
 
-type Seen<'a> = (&'a Server, &'a Traits);
+type Seen<'a> = (&'a Server, &'a Attributes);
 
 impl Model {
     fn all(&self) -> impl Iterator<Item = Seen<'_>> {
-        self.servers.values().map(|(server, shown)| (server, shown.as_ref().unwrap_or(&server.traits)))
+        self.servers.values().map(|(server, shown)| (server, shown.as_ref().unwrap_or(&server.attributes)))
     }
 
     fn on_node(&self, node: &str, state: State) -> usize {
-        self.all().filter(|(server, traits)| !node.is_empty() && *server.node == *node && traits.state == state).count()
+        self.all()
+            .filter(|(server, attributes)| !node.is_empty() && *server.node == *node && attributes.state == state)
+            .count()
     }
 
-    fn by_priority(priority: &Priority, a: &Traits, b: &Traits) -> Ordering {
-        let room = |traits: &Traits| match priority.kind {
-            PriorityKind::Counter => traits.counter(&priority.key).map(|counter| counter.capacity - counter.count),
-            PriorityKind::List => traits.list(&priority.key).map(|list| list.capacity - list.values.len() as i64),
+    fn by_priority(priority: &Priority, a: &Attributes, b: &Attributes) -> Ordering {
+        let room = |attributes: &Attributes| match priority.kind {
+            PriorityKind::Counter => attributes.counter(&priority.key).map(|counter| counter.capacity - counter.count),
+            PriorityKind::List => attributes.list(&priority.key).map(|list| list.capacity - list.values.len() as i64),
         };
         match (room(a), room(b)) {
             (Some(a), Some(b)) if priority.order == resources::Order::Ascending => a.cmp(&b),
@@ -123,10 +129,11 @@ impl Model {
     /// Every server that would be a right answer.
     fn acceptable(&self, job: &Job, avoid: Option<&Name>) -> Vec<Name> {
         let allowed = |(server, _): &Seen<'_>| server.name.namespace == job.namespace && Some(&server.name) != avoid;
-        let Some(first) = self.all().filter(allowed).filter_map(|(_, traits)| job.first_match(traits)).min() else {
+        let Some(first) = self.all().filter(allowed).filter_map(|(_, attributes)| job.first_match(attributes)).min()
+        else {
             return Vec::new();
         };
-        let matching = self.all().filter(allowed).filter(|(_, traits)| job.first_match(traits) == Some(first));
+        let matching = self.all().filter(allowed).filter(|(_, attributes)| job.first_match(attributes) == Some(first));
         let (mut matches, spec) = (matching.collect::<Vec<_>>(), &job.spec);
         let packed = spec.scheduling == Scheduling::Packed;
         let opens_for_sharing = job.shares() && spec.selectors[first].state == SelectorState::Ready;
@@ -147,18 +154,27 @@ impl Model {
 
     fn tally(&self, job: &Job, selector: &Selector) -> Tally {
         let mut tally = Tally::default();
-        for (_, traits) in self.all().filter(|(server, _)| server.name.namespace == job.namespace) {
+        for (_, attributes) in self.all().filter(|(server, _)| server.name.namespace == job.namespace) {
             *match () {
-                () if !labels_match(selector, &traits.labels) => &mut tally.labels,
-                () if traits.candidacy() != Some(selector.state) => &mut tally.state,
-                () if !counters_match(selector, traits) => &mut tally.counters,
-                () if !lists_match(selector, traits) => &mut tally.lists,
-                () if !job.admits(traits) => &mut tally.actions,
+                () if !labels_match(selector, &attributes.labels) => &mut tally.labels,
+                () if attributes.candidacy() != Some(selector.state) => &mut tally.state,
+                () if !counters_match(selector, attributes) => &mut tally.counters,
+                () if !lists_match(selector, attributes) => &mut tally.lists,
+                () if !job.admits(attributes) => &mut tally.actions,
                 () => &mut tally.matched,
             } += 1;
         }
         tally
     }
+}
+
+/// A budget with only this many steps left.
+fn tight(steps: usize) -> Budget {
+    let mut budget = Budget::slice();
+    budget.spend(usize::MAX / 2);
+    budget.next_request();
+    budget.spend(256 - steps);
+    budget
 }
 
 /// Returns how many picks found a server.
@@ -167,7 +183,20 @@ fn run(seed: u64) -> usize {
     let jobs: Vec<_> = (0..6).map(|_| random_job(random)).collect();
     let (mut index, mut model) = (Index::default(), Model { own: Slot::all().collect(), ..Model::default() });
     let mut found = 0;
+    // Each job's search goes on while the index changes.
+    let mut searches: Vec<_> = jobs.iter().map(|_| Search::new(&index)).collect();
     for step in 0..400 {
+        index.tend(&mut tight(random.usize(..60)));
+        for (job, search) in jobs.iter().zip(&mut searches) {
+            let steps = random.usize(..40);
+            if let Ok(pick) = search.pick(&index, job, &[], random, &mut tight(steps)) {
+                let (name, acceptable) = (pick.map(|pick| &pick.entry.stored.name), model.acceptable(job, None));
+                assert!(
+                    name.map_or(acceptable.is_empty(), |name| acceptable.contains(name)),
+                    "seed {seed}, step {step}"
+                );
+            }
+        }
         match random.u8(..100) {
             0 => {
                 model.own = Slot::all().filter(|_| random.bool()).collect();
@@ -192,30 +221,33 @@ fn run(seed: u64) -> usize {
             _ => {
                 let job = &jobs[random.usize(..jobs.len())];
                 let tallies: Vec<_> = job.spec.selectors.iter().map(|selector| model.tally(job, selector)).collect();
-                assert_eq!(index.explain(job).selectors, tallies, "seed {seed}, step {step}");
+                let (mut counter, mut counted, steps) = (Tallies::default(), Vec::new(), random.usize(1..256));
+                while !counter.explain(&index, job, &mut counted, &mut tight(steps)) {}
+                assert_eq!(counted, tallies, "seed {seed}, step {step}");
                 let avoid = model.acceptable(job, None).pop().filter(|_| random.u8(..10) == 0);
                 let acceptable = model.acceptable(job, avoid.as_ref());
-                let Some(pick) = index.pick(job, avoid.as_ref(), random) else {
+                let Some(pick) = index.pick(job, avoid.as_slice(), false, random, &mut Budget::slice()).unwrap() else {
                     assert_eq!(acceptable, [], "seed {seed}, step {step}: {job:?}");
                     continue;
                 };
-                let (name, mut traits) = (pick.entry.stored.name.clone(), pick.entry.traits().clone());
+                let (name, mut attributes) = (pick.entry.stored.name.clone(), pick.entry.attributes().clone());
                 assert!(
                     acceptable.contains(&name),
                     "seed {seed}, step {step}: {name:?} for {job:?}, not {acceptable:?}"
                 );
-                job.apply(&mut traits);
-                index.show(&name, Some(traits.clone()));
+                job.apply(&mut attributes);
+                index.show(&name, Some(attributes.clone()));
                 model
                     .servers
                     .entry(name)
-                    .and_modify(|(server, shown)| *shown = Some(traits).filter(|t| *t != server.traits));
+                    .and_modify(|(server, shown)| *shown = Some(attributes).filter(|t| *t != server.attributes));
                 found += 1;
             }
         }
     }
     model.servers.keys().for_each(|name| index.remove(name));
     assert_eq!((index.len(), index.nodes.len(), index.groups.servers_in("a")), (0, 0, 0), "seed {seed}");
+    assert!(index.values.is_empty(), "seed {seed}");
     found
 }
 
@@ -225,15 +257,54 @@ fn the_index_picks_what_sorting_and_scanning_would() {
     assert!(found > 5000, "only {found} picks found a server");
 }
 
+fn ready(name: String, labels: serde_json::Value, players: &[String]) -> Server {
+    let status = json!({ "state": "Ready", "lists": { "players": { "capacity": 16, "values": players } } });
+    let server = json!({ "metadata": { "namespace": "a", "name": name, "labels": labels }, "status": status });
+    Server::decode(server.to_string().as_bytes()).unwrap()
+}
+
+fn job_of(selector: Selector) -> Job {
+    let mut spec = AllocationSpec::default();
+    spec.selectors = vec![selector];
+    Job::new("a", spec)
+}
+
 #[test]
 fn a_query_whose_view_was_dropped_is_still_answered_rightly() {
     let (random, mut index) = (&mut Rng::with_seed(1), Index::default());
-    let server = |n: usize| json!({ "metadata": { "namespace": "a", "name": n.to_string(), "labels": { "n": n.to_string() } }, "status": { "state": "Ready" } });
-    (0..1500).for_each(|n| _ = index.put(Server::decode(server(n).to_string().as_bytes()).unwrap()));
+    (0..20).for_each(|n| _ = index.put(ready(format!("{n:02}"), json!({ "n": n.to_string() }), &[])));
     for n in (0..1500).flat_map(|n| [n, n]).chain(0..1500) {
-        let mut spec = AllocationSpec::default();
-        spec.selectors = vec![Selector { match_labels: [("n".into(), n.to_string())].into(), ..Default::default() }];
-        let picked = index.pick(&Job::new("a", spec), None, random).unwrap();
-        assert_eq!(*picked.entry.stored.name.name, n.to_string());
+        let values = (0..n % 20).map(|n| n.to_string()).chain([format!("unique-{n}")]).collect();
+        let match_expressions = vec![Expression { key: "n".into(), operator: Operator::NotIn, values }];
+        let job = job_of(Selector { match_expressions, ..Default::default() });
+        let picked = index.pick(&job, &[], false, random, &mut Budget::slice()).unwrap().unwrap();
+        assert_eq!(*picked.entry.stored.name.name, format!("{:02}", n % 20));
+        index.tend(&mut Budget::slice());
     }
+    assert!(index.views_settled() >= 1500, "more views were built than can be kept");
+}
+
+#[test]
+fn looking_for_a_player_costs_the_same_among_any_number_of_servers() {
+    let steps = |servers: usize| {
+        let (random, mut index, mut tallies) = (&mut Rng::with_seed(1), Index::default(), Tallies::default());
+        for n in 0..servers {
+            index.put(ready(n.to_string(), json!({ "match": n.to_string() }), &[format!("player-{n}")]));
+        }
+        let mut look_for = |player: &str| {
+            let wanted = ListSelector { contains_value: player.into(), ..Default::default() };
+            let job = job_of(Selector { lists: [("players".into(), wanted)].into(), ..Default::default() });
+            let (mut budget, mut counted) = (Budget::slice(), Vec::new());
+            let pick =
+                index.pick(&job, &[], false, random, &mut budget).unwrap().map(|pick| pick.entry.stored.name.clone());
+            assert!(tallies.explain(&index, &job, &mut counted, &mut budget));
+            assert_eq!(counted[0].lists + counted[0].matched, servers as u64);
+            (pick.map(|name| name.name), budget.spent())
+        };
+        look_for("the first, who pays for the count");
+        [look_for("player-7"), look_for("nobody")]
+    };
+    let [(found, _), (absent, _)] = steps(300);
+    assert_eq!((found, absent), (Some("7".into()), None));
+    assert_eq!(steps(300), steps(3000));
 }

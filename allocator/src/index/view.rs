@@ -51,10 +51,6 @@ impl Matches {
         }
     }
 
-    pub fn nodes(&self) -> Vec<Id> {
-        if let Self::Packed(nodes) = self { nodes.cells.keys().copied().collect() } else { Vec::new() }
-    }
-
     pub fn best(&mut self, nodes: &Slab<Node>, random: &mut fastrand::Rng) -> Option<Id> {
         match self {
             Self::Packed(by_node) => by_node.best(nodes),

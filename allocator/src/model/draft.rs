@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use lanista_api::keys;
 use serde_json::{Map, Value};
 
-use super::journal::Entry;
-use super::{AllocationId, Job, Journal, KeyHash, KeyTag, Server, State, Traits};
+use super::room::MAX_EFFECT_BYTES;
+use super::{AllocationId, Attributes, Effect, Format, Job, Journal, KeyHash, KeyTag, Server, State};
 
 /// The most requests in one write. The journal keeps twice as many ids.
 const MAX_CLAIMS: usize = 128;
@@ -23,96 +23,175 @@ pub(crate) struct Claim {
     pub alone: bool,
 }
 
+/// What is known of an allocation that lost the race for its key, from the version that it wrote.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Loss {
+    /// The server's `keys::LAST_ALLOCATED`.
+    pub allocated_at: Option<String>,
+    pub effect: Option<Effect>,
+    /// Its key's time. With none, no pin can save it.
+    pub seconds: Option<i64>,
+}
+
+impl Loss {
+    /// Whether a replica that could not know of the loss has since answered with this allocation.
+    pub fn is_pinned(&self, tag: &KeyTag) -> bool {
+        self.seconds.is_some_and(|seconds| seconds != tag.seconds)
+    }
+}
+
+/// A part of a write that allocates nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum KeyEdit {
+    /// Makes an unproven holder of this key safe to answer with, in case another replica saw it lose.
+    Pin(KeyHash),
+    /// Takes a loser's key and actions back, and reclaims its server if that is still as the loser left it.
+    Disown(AllocationId, Loss),
+    /// Drops the keys that are no longer young from a server that can hold no more.
+    MakeRoom,
+}
+
 #[derive(Debug)]
 pub(crate) struct Draft {
     /// The server that the write's precondition names.
     pub base: Server,
     /// What the write makes of it.
-    pub traits: Traits,
+    pub attributes: Attributes,
     journal: Journal,
     now: Timestamp,
     claims: Vec<Claim>,
+    labels: Map<String, Value>,
+    annotations: Map<String, Value>,
+    /// The members of `keys::UNDO`'s object.
+    effects: String,
+    /// Whether it is worth sending with no claim.
+    has_upkeep: bool,
     shut_down: bool,
 }
 
 impl Draft {
-    pub fn new(base: Server, now: Timestamp) -> Self {
-        let (traits, journal) = (base.traits.clone(), base.journal.clone());
-        Self { base, traits, journal, now, claims: Vec::new(), shut_down: false }
+    /// `is_young` says which of the server's keys must stay.
+    pub fn new(base: Server, now: Timestamp, format: Format, is_young: impl Fn(AllocationId, &KeyTag) -> bool) -> Self {
+        let (mut attributes, mut journal) = (base.attributes.clone(), base.journal.clone());
+        journal.trim(format, now.as_second(), is_young);
+        attributes.room.count_keys(&journal);
+        Self {
+            base,
+            attributes,
+            journal,
+            now,
+            claims: Vec::new(),
+            labels: Map::new(),
+            annotations: Map::new(),
+            effects: String::new(),
+            has_upkeep: false,
+            shut_down: false,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.claims.is_empty() && self.journal == self.base.journal
+        self.claims.is_empty() && !self.has_upkeep
     }
 
     pub fn first_id(&self) -> Option<AllocationId> {
-        self.journal.added_to(&self.base.journal).first().map(|entry| entry.id)
+        self.journal.added_to(&self.base.journal).first().copied()
+    }
+
+    /// Whether the stored match has this key, and keeps it.
+    pub fn holds(&self, tag: &KeyTag) -> bool {
+        self.base.attributes.is_allocated() && self.journal.holds(tag)
     }
 
     /// Whether the claim can join this write. If not, it can start the next.
     pub fn has_room_for(&self, claim: &Claim) -> bool {
         let Some(last) = self.claims.last() else { return true };
-        let (ours, same_key) = (&claim.job.spec, |other: &Claim| Some(other.tag?.key == claim.tag?.key));
-        let agrees = |other: &Claim| {
-            let theirs = &other.job.spec;
-            agree(&ours.labels, &theirs.labels)
-                && agree(&ours.annotations, &theirs.annotations)
-                && same_key(other) != Some(true)
-        };
         // The game sees only the last id of a write, so one that it must confirm has to be the last.
         let closed = last.alone || last.job.spec.ack_timeout.is_some() || self.claims.len() >= MAX_CLAIMS;
-        !closed && !claim.alone && self.claims.iter().all(agrees)
+        let same_key = |tag: KeyTag| self.claims.iter().any(|other| other.tag.is_some_and(|it| it.key() == tag.key()));
+        !closed
+            && !claim.alone
+            && self.effects.len() < MAX_EFFECT_BYTES / 2
+            && !claim.tag.is_some_and(same_key)
+            && agree(&claim.job.spec.labels, &self.labels)
+            && agree(&claim.job.spec.annotations, &self.annotations)
     }
 
     pub fn add(&mut self, claim: Claim) {
-        self.journal.push(Entry { id: claim.id, fresh: self.traits.state == State::Ready, tag: claim.tag });
-        claim.job.apply(&mut self.traits);
+        self.journal.push(claim.id, self.attributes.state == State::Ready, claim.tag);
+        self.attributes.room.count_keys(&self.journal);
+        let before = claim.tag.map(|_| self.attributes.clone());
+        claim.job.apply(&mut self.attributes);
+        let effect = before.and_then(|before| Effect::between(&before, &self.attributes));
+        let effect = effect.and_then(|effect| serde_json::to_string(&effect).ok());
+        if let Some(effect) = effect.filter(|effect| effect.len() <= MAX_EFFECT_BYTES) {
+            let comma = if self.effects.is_empty() { "" } else { "," };
+            self.effects += &format!(r#"{comma}"{}":{effect}"#, claim.id);
+        }
+        self.labels.extend(claim.job.spec.labels.iter().map(text_entry));
+        self.annotations.extend(claim.job.spec.annotations.iter().map(text_entry));
         self.claims.push(claim);
     }
 
-    /// Adds an entry that allocates nothing. It makes the holder of `key` safe from `disown`'s shutdown.
-    pub fn pin(&mut self, key: KeyHash, id: AllocationId) {
-        if self.traits.is_allocated() && self.journal.tagged().any(|(_, tag)| tag.key == key) {
-            self.journal.push(Entry { id, fresh: false, tag: None });
+    pub fn edit(&mut self, edit: &KeyEdit, next_id: impl FnOnce() -> AllocationId) {
+        match edit {
+            KeyEdit::Pin(key) => self.pin(*key, next_id()),
+            KeyEdit::Disown(id, loss) => self.disown(*id, loss),
+            KeyEdit::MakeRoom => self.has_upkeep |= self.base.journal.is_full() && !self.journal.is_full(),
         }
     }
 
-    /// Takes its key from an allocation that lost the race for it, and so was never answered. If that allocation
-    /// took the server from Ready, and nobody has allocated it since `allocated_at`, the server is shut down.
-    pub fn disown(&mut self, id: AllocationId, allocated_at: Option<&str>) {
-        if !self.journal.tagged().any(|(tagged, _)| tagged == id) {
+    /// Makes the holder of `key` safe from `disown`, with an entry that allocates nothing.
+    fn pin(&mut self, key: KeyHash, id: AllocationId) {
+        if self.attributes.is_allocated() && self.journal.pin(key) {
+            self.journal.push(id, false, None);
+            self.has_upkeep = true;
+        }
+    }
+
+    /// Takes back an allocation that has no right to its key: the key goes, and with it the effect, which is
+    /// therefore undone once. If the allocation took the server from Ready, and nobody has allocated it since, the
+    /// server is shut down.
+    fn disown(&mut self, id: AllocationId, loss: &Loss) {
+        if self.journal.key_of(id).is_none_or(|tag| loss.is_pinned(tag)) {
             return;
         }
-        let alone = self.journal.entries().last().is_some_and(|last| last.id == id && last.fresh);
-        if alone && self.traits.is_allocated() && self.base.annotation(keys::LAST_ALLOCATED) == allocated_at {
-            self.shut_down = true;
-            self.traits.state = State::Other;
-        }
         self.journal.forget_key_of(id);
-    }
-
-    /// Ends the drafting.
-    pub fn seal(mut self) -> Arc<Self> {
-        self.journal.trim(self.now.as_second());
-        Arc::new(self)
+        self.attributes.room.count_keys(&self.journal);
+        self.has_upkeep = true;
+        if !self.attributes.is_allocated() {
+            return;
+        }
+        loss.effect.iter().for_each(|effect| effect.undo(&mut self.attributes));
+        let is_untouched = |at: &str| self.base.annotation(keys::LAST_ALLOCATED) == Some(at);
+        if self.journal.is_alone(id) && loss.allocated_at.as_deref().is_some_and(is_untouched) {
+            self.shut_down = true;
+            self.attributes.state = State::Other;
+        }
     }
 
     /// The JSON merge patch. It names only what changes.
     pub fn patch(&self) -> Value {
-        let (mut labels, mut annotations, mut status) = (Map::new(), Map::new(), Map::new());
-        for Claim { job, .. } in &self.claims {
-            labels.extend(job.spec.labels.iter().map(text_entry));
-            annotations.extend(job.spec.annotations.iter().map(text_entry));
-        }
+        let (labels, mut annotations, mut status) = (self.labels.clone(), self.annotations.clone(), Map::new());
         annotations.insert(keys::ALLOCATIONS.into(), self.journal.to_string().into());
+        // A sidecar that has let its turn pass asks again if it still needs one.
+        for spent in [keys::UNDO, keys::SDK_TURN].into_iter().filter(|key| self.base.annotation(key).is_some()) {
+            annotations.insert(spent.into(), Value::Null);
+        }
+        if !self.effects.is_empty() {
+            annotations.insert(keys::UNDO.into(), format!("{{{}}}", self.effects).into());
+        }
         if let Some(last) = self.claims.last() {
             self.stamp(last, &mut annotations);
             status.insert("state".into(), "Allocated".into());
         } else if self.shut_down {
             status.insert("state".into(), "Shutdown".into());
         }
-        insert_unless_empty(&mut status, "counters", changed(&self.base.traits.counters, &self.traits.counters));
-        insert_unless_empty(&mut status, "lists", changed(&self.base.traits.lists, &self.traits.lists));
+        insert_unless_empty(
+            &mut status,
+            "counters",
+            changed(&self.base.attributes.counters, &self.attributes.counters),
+        );
+        insert_unless_empty(&mut status, "lists", changed(&self.base.attributes.lists, &self.attributes.lists));
 
         let (mut metadata, mut patch) = (Map::new(), Map::new());
         insert_unless_empty(&mut metadata, "labels", labels);
@@ -124,7 +203,7 @@ impl Draft {
 
     fn stamp(&self, last: &Claim, annotations: &mut Map<String, Value>) {
         let (id, time) = (last.id, self.now.to_string());
-        let fresh = self.claims.len() == 1 && self.base.traits.state == State::Ready;
+        let fresh = self.claims.len() == 1 && self.base.attributes.state == State::Ready;
         if let Some(timeout) = last.job.spec.ack_timeout.filter(|_| fresh) {
             let milliseconds = timeout.as_micros().div_ceil(1000);
             annotations.insert(keys::ACK_PENDING.into(), format!("{id} {milliseconds} {time}").into());
@@ -136,7 +215,7 @@ impl Draft {
     }
 }
 
-fn agree(ours: &BTreeMap<String, String>, theirs: &BTreeMap<String, String>) -> bool {
+fn agree(ours: &BTreeMap<String, String>, theirs: &Map<String, Value>) -> bool {
     ours.iter().all(|(key, value)| theirs.get(key).is_none_or(|other| other == value))
 }
 

@@ -1,13 +1,19 @@
 //! What the allocator knows of a server, and what a request makes of one. No I/O and no state.
 
 mod draft;
+mod effect;
 mod journal;
+mod key;
 mod pairs;
+mod room;
 mod rules;
 mod server;
 
-pub(crate) use draft::{Claim, Draft};
-pub(crate) use journal::{AllocationId, Journal, KeyHash, KeyTag, Verdict};
+pub(crate) use draft::{Claim, Draft, KeyEdit, Loss};
+pub(crate) use effect::Effect;
+pub(crate) use journal::{AllocationId, Format, Journal, Place, Verdict};
+pub(crate) use key::{KeyHash, KeyTag};
 pub(crate) use pairs::Pairs;
-pub(crate) use rules::{Job, counters_match, labels_match, lists_match};
-pub(crate) use server::{Name, Server, State, Traits};
+pub(crate) use room::Room;
+pub(crate) use rules::{Job, counters_match, labels_match, lists_match, weight_of};
+pub(crate) use server::{Attributes, List, Name, Server, State};

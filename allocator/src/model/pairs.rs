@@ -29,6 +29,16 @@ impl Pairs {
         self.iter().find_map(|(found, value)| (found == key).then_some(value))
     }
 
+    /// A little more than the keys and values take.
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    /// About how many steps of work one `get` takes.
+    pub fn steps(&self) -> usize {
+        1 + self.bytes() / 128
+    }
+
     /// These pairs with `changes` laid over them, in the order in which the store returns them.
     pub fn with(&self, changes: &BTreeMap<String, String>) -> Self {
         let changes = changes.iter().map(|(key, value)| (key.as_str(), value.as_str()));

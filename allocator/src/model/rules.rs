@@ -6,18 +6,42 @@ use lanista_api::allocation::{AllocationSpec, CounterAction, ListAction, Operato
 use lanista_api::resources::Counter;
 use serde::{Deserialize, Serialize};
 
-use super::server::List;
-use super::{Pairs, State, Traits};
+use super::room::added_bytes;
+use super::{Attributes, List, Pairs, State};
+use crate::Set;
 
-/// An action cannot raise a list's capacity past this, as in Agones.
-const MAX_LIST_CAPACITY: i64 = 1000;
+/// Up to this many values are looked for one by one, and more through a set.
+const FEW_VALUES: usize = 8;
 
 /// What a request asks, and of which namespace.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(from = "WireJob")]
 pub(crate) struct Job {
     pub namespace: Arc<str>,
     /// Has at least one selector.
     pub spec: AllocationSpec,
+    /// About how many tests and steps it takes to try the request on one server.
+    #[serde(skip)]
+    pub weight: usize,
+}
+
+#[derive(Deserialize)]
+struct WireJob {
+    namespace: String,
+    spec: AllocationSpec,
+}
+
+impl From<WireJob> for Job {
+    fn from(wire: WireJob) -> Self {
+        Self::new(&wire.namespace, wire.spec)
+    }
+}
+
+/// About how many tests a selector makes of one server.
+pub(crate) fn weight_of(selector: &Selector) -> usize {
+    // A value is compared far sooner than a label is found.
+    let expressions = selector.match_expressions.iter().map(|test| 1 + test.values.len() / 4);
+    1 + selector.match_labels.len() + expressions.sum::<usize>() + selector.counters.len() + selector.lists.len()
 }
 
 impl Job {
@@ -25,19 +49,37 @@ impl Job {
         if spec.selectors.is_empty() {
             spec.selectors.push(Selector::default());
         }
-        Self { namespace: namespace.into(), spec }
+        let values = spec.lists.values().map(|action| 1 + action.add_values.len() + action.delete_values.len());
+        let actions = spec.counters.len() + values.sum::<usize>() + spec.labels.len() + spec.annotations.len();
+        let weight = spec.selectors.iter().map(weight_of).sum::<usize>() + spec.priorities.len() + actions;
+        Self { namespace: namespace.into(), spec, weight }
+    }
+
+    /// Whether trying it on a server costs about what any request does.
+    pub fn is_light(&self) -> bool {
+        self.weight <= 32
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.spec.idempotency_key.is_some()
     }
 
     /// Requests of one shape match the same servers.
     pub fn shape(&self) -> impl std::hash::Hash {
+        (&self.namespace, &self.spec.selectors, self.needs())
+    }
+
+    /// What [`Self::admits`] depends on. Sizes within a KiB of each other count as the same.
+    pub fn needs(&self) -> impl std::hash::Hash {
         let spec = &self.spec;
-        (&self.namespace, &spec.selectors, spec.strict.then_some((&spec.counters, &spec.lists)))
+        (spec.strict.then_some((&spec.counters, &spec.lists)), self.is_keyed(), added_bytes(spec) / 1024)
     }
 
     /// The place of the first selector that matches.
-    pub fn first_match(&self, server: &Traits) -> Option<usize> {
+    pub fn first_match(&self, server: &Attributes) -> Option<usize> {
+        let candidacy = server.candidacy()?;
         let place = self.spec.selectors.iter().position(|selector| {
-            server.candidacy() == Some(selector.state)
+            candidacy == selector.state
                 && labels_match(selector, &server.labels)
                 && counters_match(selector, server)
                 && lists_match(selector, server)
@@ -45,7 +87,7 @@ impl Job {
         self.admits(server).then_some(place)
     }
 
-    pub fn matches(&self, server: &Traits) -> bool {
+    pub fn matches(&self, server: &Attributes) -> bool {
         self.first_match(server).is_some()
     }
 
@@ -54,19 +96,26 @@ impl Job {
         self.spec.selectors.iter().any(|selector| selector.state == SelectorState::Allocated)
     }
 
+    /// The tests beyond the selectors'.
+    pub fn admits(&self, server: &Attributes) -> bool {
+        server.room.fits(&self.spec) && self.applies_in_full(server)
+    }
+
     /// A strict request takes only a server on which every action applies in full.
-    pub fn admits(&self, server: &Traits) -> bool {
+    pub fn applies_in_full(&self, server: &Attributes) -> bool {
         let counter_fits = |(key, action): (&String, &CounterAction)| {
             server.counter(key).is_some_and(|counter| act_on_counter(&mut counter.clone(), action))
         };
         let list_fits = |(key, action): (&String, &ListAction)| {
-            server.list(key).is_some_and(|list| act_on_list(&mut list.clone(), action))
+            // Most actions add a few values to a list with room to spare, which needs no trial.
+            let is_sure = |list: &List| action.capacity.is_none() && list.room() >= action.add_values.len() as i64;
+            server.list(key).is_some_and(|list| is_sure(list) || act_on_list(&mut list.clone(), action))
         };
         !self.spec.strict || (self.spec.counters.iter().all(counter_fits) && self.spec.lists.iter().all(list_fits))
     }
 
     /// Allocates the server. An action on a counter or list that the server lacks is skipped.
-    pub fn apply(&self, server: &mut Traits) {
+    pub fn apply(&self, server: &mut Attributes) {
         server.state = State::Allocated;
         if !self.spec.labels.is_empty() {
             server.labels = server.labels.with(&self.spec.labels);
@@ -84,17 +133,11 @@ impl Job {
     }
 
     /// The reason and the message of a warning event for each action that `apply` skips.
-    pub fn skipped_actions(&self, server: &Traits) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn skipped_actions(&self, server: &Attributes) -> impl Iterator<Item = (&'static str, String)> {
         let counters = self.spec.counters.keys().filter(|key| server.counter(key).is_none());
-        let lists = self.spec.lists.iter().filter_map(|(key, action)| match action.capacity {
-            _ if server.list(key).is_none() => Some(format!("List {key:?} not found")),
-            Some(capacity) if capacity > MAX_LIST_CAPACITY => {
-                Some(format!("List {key:?} cannot have a capacity of {capacity}: the most is {MAX_LIST_CAPACITY}"))
-            }
-            _ => None,
-        });
+        let lists = self.spec.lists.keys().filter(|key| server.list(key).is_none());
         let counters = counters.map(|key| ("CounterActionError", format!("Counter {key:?} not found")));
-        counters.chain(lists.map(|message| ("ListActionError", message)))
+        counters.chain(lists.map(|key| ("ListActionError", format!("List {key:?} not found"))))
     }
 }
 
@@ -116,7 +159,7 @@ fn within(value: i64, min: i64, max: i64) -> bool {
     value >= min && (max == 0 || value <= max)
 }
 
-pub(crate) fn counters_match(selector: &Selector, server: &Traits) -> bool {
+pub(crate) fn counters_match(selector: &Selector, server: &Attributes) -> bool {
     selector.counters.iter().all(|(key, wanted)| {
         server.counter(key).is_some_and(|counter| {
             within(counter.count, wanted.min_count, wanted.max_count)
@@ -125,7 +168,7 @@ pub(crate) fn counters_match(selector: &Selector, server: &Traits) -> bool {
     })
 }
 
-pub(crate) fn lists_match(selector: &Selector, server: &Traits) -> bool {
+pub(crate) fn lists_match(selector: &Selector, server: &Attributes) -> bool {
     selector.lists.iter().all(|(key, wanted)| {
         server.list(key).is_some_and(|list| {
             within(list.room(), wanted.min_available, wanted.max_available)
@@ -151,23 +194,28 @@ fn act_on_counter(counter: &mut Counter, action: &CounterAction) -> bool {
 
 /// Returns whether the action applied in full, with no value dropped for want of room.
 fn act_on_list(list: &mut List, action: &ListAction) -> bool {
-    let mut whole = action.capacity.is_none_or(|capacity| capacity <= MAX_LIST_CAPACITY);
-    if let Some(capacity) = action.capacity.filter(|_| whole) {
+    let mut whole = true;
+    if let Some(capacity) = action.capacity {
         list.capacity = capacity;
         whole = list.room() >= 0;
         list.values.truncate(usize::try_from(capacity).unwrap_or(0));
     }
-    for value in &action.add_values {
-        if list.holds(value) {
+    let is_many = action.add_values.len() > FEW_VALUES;
+    let mut held = is_many.then(|| list.values.iter().cloned().collect::<Set<_>>());
+    for value in action.add_values.iter().map(|value| Arc::<str>::from(value.as_str())) {
+        if held.as_mut().map_or_else(|| list.holds(&value), |held| !held.insert(value.clone())) {
             continue;
         }
         if list.room() <= 0 {
             whole = false;
             break;
         }
-        list.values.push(value.as_str().into());
+        list.values.push(value);
     }
-    list.values.retain(|value| !action.delete_values.iter().any(|deleted| **deleted == **value));
+    if !action.delete_values.is_empty() {
+        let deleted: Set<_> = action.delete_values.iter().map(String::as_str).collect();
+        list.values.retain(|value| !deleted.contains(&**value));
+    }
     whole
 }
 
@@ -203,7 +251,8 @@ mod tests {
             (("ab", 3), (None, "cd", ""), ("abc", 3, false)),
             (("ab", 2), (None, "c", "a"), ("b", 2, false)),
             (("abc", 3), (Some(2), "", "z"), ("ab", 2, false)),
-            (("a", 2), (Some(1001), "b", ""), ("ab", 2, false)),
+            (("ab", 9), (None, "bccdefghhij", "e"), ("abcdfghi", 9, false)),
+            (("a", 2), (Some(1800), "b", ""), ("ab", 1800, true)),
         ];
         for ((values, capacity), (new_capacity, add, delete), expected) in table {
             let mut list = List { capacity, values: letters(values).into_iter().map(Into::into).collect() };

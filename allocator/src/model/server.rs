@@ -12,7 +12,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::{AllocationId, Journal, Pairs};
+use super::{AllocationId, Journal, Pairs, Place, Room};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Name {
@@ -33,20 +33,45 @@ impl From<Key> for Name {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "WireServer")]
 pub(crate) struct Server {
     pub name: Name,
     pub version: Version,
     pub node: Arc<str>,
-    pub traits: Traits,
+    #[serde(rename = "traits")]
+    pub attributes: Attributes,
     pub journal: Journal,
     pub details: Arc<Details>,
 }
 
+/// A server as a peer tells of it, without what follows from the rest.
+#[derive(Deserialize)]
+struct WireServer {
+    name: Name,
+    version: Version,
+    node: Arc<str>,
+    #[serde(rename = "traits")]
+    attributes: Attributes,
+    journal: String,
+    details: Arc<Details>,
+}
+
+impl From<WireServer> for Server {
+    fn from(WireServer { name, version, node, attributes, journal, details }: WireServer) -> Self {
+        Self { name, version, node, attributes, journal: Journal::default(), details }.with_journal(&journal)
+    }
+}
+
 /// What a selector tests and an allocation changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Traits {
+pub(crate) struct Attributes {
     pub state: State,
     pub deleting: bool,
+    /// It has the label `keys::CLOSED`.
+    #[serde(default)]
+    pub closed: bool,
+    #[serde(default)]
+    pub room: Room,
     pub labels: Pairs,
     pub counters: Box<[(Arc<str>, Counter)]>,
     pub lists: Box<[(Arc<str>, List)]>,
@@ -56,6 +81,9 @@ pub(crate) struct Traits {
 pub(crate) enum State {
     Ready,
     Allocated,
+    /// It hosts no match, and cannot be allocated now.
+    #[serde(alias = "RequestReady", alias = "Reserved")]
+    Between,
     #[default]
     #[serde(other)]
     Other,
@@ -90,18 +118,25 @@ pub(crate) struct Details {
     ports: Option<Box<RawValue>>,
 }
 
-impl Traits {
+impl Attributes {
     /// The state in which a selector can match this server, if any.
     pub fn candidacy(&self) -> Option<SelectorState> {
         match self.state {
-            State::Ready if !self.deleting => Some(SelectorState::Ready),
-            State::Allocated if !self.deleting => Some(SelectorState::Allocated),
+            _ if self.deleting || self.closed => None,
+            State::Ready => Some(SelectorState::Ready),
+            State::Allocated => Some(SelectorState::Allocated),
             _ => None,
         }
     }
 
+    /// Whether it hosts a match, which a closed server still does.
     pub fn is_allocated(&self) -> bool {
-        self.candidacy() == Some(SelectorState::Allocated)
+        self.state == State::Allocated && !self.deleting
+    }
+
+    /// About how many steps of work it takes to go through its lists.
+    pub fn list_steps(&self) -> usize {
+        1 + self.lists.iter().map(|(_, list)| list.values.len()).sum::<usize>() / 16
     }
 
     pub fn counter(&self, key: &str) -> Option<&Counter> {
@@ -121,18 +156,19 @@ impl Server {
         let journal = annotations.texts().find(|(key, _)| *key == keys::ALLOCATIONS);
         // A ledger's own store hides this annotation. Where it shows, the server may be taken already.
         let is_elsewhere = annotations.texts().any(|(key, _)| key == ledger::ENROLMENT);
-        Ok(Self {
+        let server = Self {
             name: Name { namespace: metadata.namespace.0.into(), name: metadata.name.0.into() },
             version: metadata.resource_version,
             node: status.node_name.unwrap_or_default().0.into(),
-            traits: Traits {
+            attributes: Attributes {
                 state: status.state.filter(|_| !is_elsewhere).unwrap_or_default(),
                 deleting: metadata.deletion_timestamp.is_some(),
                 labels: Pairs::new(metadata.labels.unwrap_or_default().texts()),
                 counters: status.counters.unwrap_or_default().into_named(),
                 lists: status.lists.unwrap_or_default().into_named(),
+                ..Attributes::default()
             },
-            journal: journal.map(|(_, text)| Journal::parse(text)).unwrap_or_default(),
+            journal: Journal::default(),
             details: Arc::new(Details {
                 uid: metadata.uid.0.into(),
                 annotations: Pairs::new(
@@ -142,7 +178,21 @@ impl Server {
                 addresses: status.addresses.map(ToOwned::to_owned),
                 ports: status.ports.map(ToOwned::to_owned),
             }),
-        })
+        };
+        Ok(server.with_journal(journal.map_or("", |(_, text)| text)))
+    }
+
+    /// Reads the journal, and works out what follows from it, the labels and the annotations.
+    fn with_journal(mut self, text: &str) -> Self {
+        self.journal = Journal::parse(text);
+        // Whoever ends a match and keeps its server removes this annotation.
+        if !text.is_empty() && self.annotation(keys::ALLOCATION_ID).is_none() {
+            self.journal.end_match();
+        }
+        let annotations = &self.details.annotations;
+        self.attributes.room = Room::new(&self.journal, annotations, annotations.bytes() + text.len());
+        self.attributes.closed = self.attributes.labels.get(keys::CLOSED).is_some();
+        self
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -151,18 +201,18 @@ impl Server {
 
     /// Whether it is still Allocated for this allocation.
     pub fn serves(&self, id: AllocationId) -> bool {
-        self.traits.is_allocated() && self.journal.still_serves(id)
+        self.attributes.is_allocated() && self.journal.place_in_match(id).is_some()
     }
 
-    /// Whether the game has confirmed this allocation, or a later one.
-    pub fn has_confirmed(&self, id: AllocationId) -> bool {
+    /// Whether the game has confirmed the allocation at this place, or a later one.
+    pub fn has_confirmed(&self, id: AllocationId, place: Place) -> bool {
         let confirmed = self.annotation(keys::ACK).and_then(AllocationId::parse);
-        confirmed.is_some_and(|confirmed| self.journal.since(id).any(|entry| entry.id == confirmed))
+        confirmed.is_some_and(|confirmed| confirmed == id || self.journal.place_of(confirmed) > Some(place))
     }
 
-    /// The reply to a request that left this server with `traits`. A write can carry several requests, and each
+    /// The reply to a request that left this server with `attributes`. A write can carry several requests, and each
     /// is told of the counters and lists as its own actions left them.
-    pub fn allocation(&self, id: AllocationId, traits: &Traits) -> Allocation {
+    pub fn allocation(&self, id: AllocationId, attributes: &Attributes) -> Allocation {
         fn parse<T: serde::de::DeserializeOwned>(json: Option<&RawValue>) -> Vec<T> {
             json.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
         }
@@ -177,13 +227,15 @@ impl Server {
         allocation.addresses = parse(self.details.addresses.as_deref());
         allocation.ports = parse(self.details.ports.as_deref());
         allocation.node_name = String::from(&*self.node);
-        allocation.labels = traits.labels.to_map();
+        allocation.labels = attributes.labels.to_map();
         allocation.annotations = self.details.annotations.to_map();
+        allocation.annotations.retain(|key, _| ![keys::UNDO, keys::SDK_TURN].contains(&key.as_str()));
         if let Some(latest) = allocation.annotations.get_mut(keys::ALLOCATION_ID) {
             latest.clone_from(&allocation.id);
         }
-        allocation.counters = traits.counters.iter().map(|(key, counter)| (String::from(&**key), *counter)).collect();
-        allocation.lists = traits.lists.iter().map(|(key, held)| (String::from(&**key), list(held))).collect();
+        allocation.counters =
+            attributes.counters.iter().map(|(key, counter)| (String::from(&**key), *counter)).collect();
+        allocation.lists = attributes.lists.iter().map(|(key, held)| (String::from(&**key), list(held))).collect();
         allocation
     }
 }
@@ -267,14 +319,14 @@ mod tests {
         let nulls = br#"{"metadata":{"name":"a","labels":null,"deletionTimestamp":null},"status":{"state":"Ready",
             "ports":null,"counters":null,"lists":{"players":{"capacity":2,"values":null}}}}"#;
         let server = Server::decode(nulls).unwrap();
-        assert_eq!(server.traits.candidacy(), Some(SelectorState::Ready));
-        assert_eq!(server.traits.list("players").unwrap().room(), 2);
-        assert_eq!(Server::decode(br#"{"metadata":{"name":"a"}}"#).unwrap().traits.candidacy(), None);
+        assert_eq!(server.attributes.candidacy(), Some(SelectorState::Ready));
+        assert_eq!(server.attributes.list("players").unwrap().room(), 2);
+        assert_eq!(Server::decode(br#"{"metadata":{"name":"a"}}"#).unwrap().attributes.candidacy(), None);
     }
 
     #[test]
     fn a_server_being_deleted_is_no_candidate() {
         let object = br#"{"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z"},"status":{"state":"Ready"}}"#;
-        assert_eq!(Server::decode(object).unwrap().traits.candidacy(), None);
+        assert_eq!(Server::decode(object).unwrap().attributes.candidacy(), None);
     }
 }

@@ -13,8 +13,7 @@ use self::generated::Frame;
 use self::generated::peer_client::PeerClient;
 use self::generated::peer_server::{Peer, PeerServer};
 use super::link::FRAMES;
-use super::{Link, Network};
-use crate::Replica;
+use super::{ConnectError, Link, Network};
 
 mod generated {
     tonic::include_proto!("lanista.peer.v1");
@@ -23,7 +22,7 @@ mod generated {
 /// Room for a full frame and, after it, a message about the largest object that etcd stores.
 const MAX_FRAME_BYTES: usize = 16 * 1024 * 1024;
 
-type Dial = dyn Fn(&str) -> Result<Channel, String> + Send + Sync;
+type Dial = dyn Fn(&str) -> Result<Channel, lanista_serve::Error> + Send + Sync;
 
 pub struct GrpcNetwork {
     dial: Box<Dial>,
@@ -31,7 +30,7 @@ pub struct GrpcNetwork {
 
 impl GrpcNetwork {
     /// `dial` makes a channel to a peer address, with TLS if the peers use it. It is called for each attempt.
-    pub fn new(dial: impl Fn(&str) -> Result<Channel, String> + Send + Sync + 'static) -> Self {
+    pub fn new(dial: impl Fn(&str) -> Result<Channel, lanista_serve::Error> + Send + Sync + 'static) -> Self {
         Self { dial: Box::new(dial) }
     }
 }
@@ -41,20 +40,19 @@ fn frames(stream: Streaming<Frame>) -> BoxStream<'static, Bytes> {
 }
 
 impl Network for GrpcNetwork {
-    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, String>> {
+    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, ConnectError>> {
         let channel = (self.dial)(address);
         async move {
             let (sender, outgoing) = mpsc::channel(FRAMES);
             let mut client = PeerClient::new(channel?).max_decoding_message_size(MAX_FRAME_BYTES);
             let opened = client.link(ReceiverStream::new(outgoing).map(|messages| Frame { messages })).await;
-            let incoming = opened.map_err(|status| status.message().to_owned())?.into_inner();
-            Ok(Link { sender, receiver: frames(incoming) })
+            Ok(Link { sender, receiver: frames(opened?.into_inner()) })
         }
         .boxed()
     }
 }
 
-struct Service(Replica);
+struct Service(Box<dyn Fn(Link) -> bool + Send + Sync>);
 
 #[tonic::async_trait]
 impl Peer for Service {
@@ -62,14 +60,15 @@ impl Peer for Service {
 
     async fn link(&self, request: Request<Streaming<Frame>>) -> Result<Response<Self::LinkStream>, Status> {
         let (sender, outgoing) = mpsc::channel(FRAMES);
-        if !self.0.accept(Link { sender, receiver: frames(request.into_inner()) }) {
+        if !self.0(Link { sender, receiver: frames(request.into_inner()) }) {
             return Err(Status::unavailable("the replica takes no more links"));
         }
         Ok(Response::new(ReceiverStream::new(outgoing).map(|messages| Ok(Frame { messages })).boxed()))
     }
 }
 
-pub(crate) fn routes(replica: Replica) -> axum::Router {
-    let service = PeerServer::new(Service(replica)).max_decoding_message_size(MAX_FRAME_BYTES);
+/// `accept` takes each link, or returns false.
+pub(crate) fn routes(accept: impl Fn(Link) -> bool + Send + Sync + 'static) -> axum::Router {
+    let service = PeerServer::new(Service(Box::new(accept))).max_decoding_message_size(MAX_FRAME_BYTES);
     tonic::service::Routes::new(service).into_axum_router()
 }

@@ -9,20 +9,20 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use lanista_shard::Member;
+use lanista_store::Retry;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Ask, Tell};
+use super::{ToEntry, ToOwner};
 
 /// Frames that may wait to be sent. A peer that lets more pile up loses its link.
-pub(super) const FRAMES: usize = 4096;
+pub(crate) const FRAMES: usize = 4096;
 /// A frame is cut after the message that takes it past this size.
 const FRAME_BYTES: usize = 512 * 1024;
 const CONNECT_TIME: Duration = Duration::from_secs(2);
-const FIRST_REDIAL: Duration = Duration::from_millis(50);
-const LAST_REDIAL: Duration = Duration::from_secs(1);
+const REDIAL: Retry = Retry::between_ms(50, 1000);
 
 /// One end of an ordered, two-way connection. Dropping either half closes that direction.
 pub struct Link {
@@ -30,9 +30,22 @@ pub struct Link {
     pub receiver: BoxStream<'static, Bytes>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectError {
+    #[error("connection refused")]
+    Refused,
+    #[error("no answer")]
+    NoAnswer,
+    #[error(transparent)]
+    Channel(#[from] lanista_serve::Error),
+    #[error("{}", .0.message())]
+    Call(#[from] tonic::Status),
+}
+
 /// Connects to the replica at a peer address, which is handed the other end through [`crate::Replica::accept`].
 pub trait Network: Send + Sync + 'static {
-    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, String>>;
+    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, ConnectError>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,8 +55,8 @@ pub(crate) enum LinkEvent {
     Dialled(LinkId, Member, Outbox),
     Unreachable(Member),
     Accepted(LinkId, Outbox),
-    Told(LinkId, Vec<Tell>),
-    Asked(LinkId, Vec<Ask>),
+    FromOwner(LinkId, Vec<ToEntry>),
+    FromEntry(LinkId, Vec<ToOwner>),
     Closed(LinkId),
 }
 
@@ -90,28 +103,30 @@ impl Connector {
 
     /// Keeps a link to the member open. Once `unlisted` is cancelled, it lets the last link run out.
     pub async fn dial(self, member: Member, unlisted: CancellationToken) {
-        let mut pause = FIRST_REDIAL;
+        let mut failures = 0u32;
         while !unlisted.is_cancelled() {
             let connected = tokio::time::timeout(CONNECT_TIME, self.network.connect(&member.address)).await;
-            match connected.unwrap_or_else(|_| Err("no answer".into())) {
+            match connected.unwrap_or(Err(ConnectError::NoAnswer)) {
                 Ok(link) => {
-                    self.pump(link, |id, outbox| LinkEvent::Dialled(id, member.clone(), outbox), LinkEvent::Told).await;
-                    pause = FIRST_REDIAL;
+                    self.pump(link, |id, outbox| LinkEvent::Dialled(id, member.clone(), outbox), LinkEvent::FromOwner)
+                        .await;
+                    failures = 0;
                 }
                 Err(error) => {
-                    if pause == FIRST_REDIAL {
+                    if failures == 0 {
+                        let error = error.to_string();
                         tracing::warn!(peer = ?member.identity, address = ?member.address, ?error, "cannot reach a peer");
                     }
                     let _ = self.events.send(LinkEvent::Unreachable(member.clone())).await;
-                    pause = (pause * 2).min(LAST_REDIAL);
+                    failures = failures.saturating_add(1);
                 }
             }
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(REDIAL.pause(failures)).await;
         }
     }
 
     pub async fn accept(self, link: Link) {
-        self.pump(link, LinkEvent::Accepted, LinkEvent::Asked).await;
+        self.pump(link, LinkEvent::Accepted, LinkEvent::FromEntry).await;
     }
 
     async fn pump<M: DeserializeOwned>(

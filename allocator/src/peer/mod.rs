@@ -2,13 +2,11 @@
 
 mod grpc;
 mod link;
-mod local;
 mod wire;
 
 pub use grpc::GrpcNetwork;
-pub use link::{Link, Network};
-pub use local::LocalNetwork;
+pub use link::{ConnectError, Link, Network};
 
 pub(crate) use grpc::routes;
-pub(crate) use link::{Connector, LinkEvent, LinkId, Outbox};
-pub(crate) use wire::{Ask, Beat, Decline, Forward, Tell};
+pub(crate) use link::{Connector, FRAMES, LinkEvent, LinkId, Outbox};
+pub(crate) use wire::{Decline, Forward, GIVE_UP, Heartbeat, PeerClock, ToEntry, ToOwner};

@@ -1,17 +1,37 @@
-//! The messages between an entry replica and an owner.
+//! The messages between an entry replica and an owner. In an upgrade the last release reads them, so the names on
+//! the wire never change.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use lanista_api::Version;
 use lanista_api::allocation::Allocation;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::AllocateError;
-use crate::model::{AllocationId, Job, KeyTag, Name, Server, Traits};
+use crate::model::{AllocationId, Attributes, Job, KeyTag, Name, Server};
+
+/// A peer that has been silent this long loses its link, and the forwards on it count as lost.
+pub(crate) const GIVE_UP: Duration = Duration::from_secs(4);
+
+/// This replica's clock as its peers are told it: the milliseconds since this instant.
+#[derive(Clone, Copy)]
+pub(crate) struct PeerClock(pub Instant);
+
+impl PeerClock {
+    pub fn ms(self, time: Instant) -> i64 {
+        time.saturating_duration_since(self.0).as_millis() as i64
+    }
+
+    pub fn time(self, ms: i64) -> Instant {
+        self.0 + Duration::from_millis(ms.clamp(0, 1 << 50) as u64)
+    }
+}
 
 /// From the replica that opened the link.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Ask {
+pub(crate) enum ToOwner {
     Forward(Forward),
     /// The caller has gone.
     Cancel(AllocationId),
@@ -27,7 +47,7 @@ pub(crate) struct Forward {
     pub server: Option<(Arc<str>, Version)>,
     pub tag: Option<KeyTag>,
     pub alone: bool,
-    /// The rest are times on the receiver's clock, as `Beat::clock_ms` gives it, so that a receiver that was
+    /// The rest are times on the receiver's clock, as `Heartbeat::clock_ms` gives it, so that a receiver that was
     /// frozen knows how old the message is.
     pub sent_ms: i64,
     pub deadline_ms: i64,
@@ -36,15 +56,18 @@ pub(crate) struct Forward {
 
 /// From the replica that accepted the link.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Tell {
-    Beat(Beat),
+pub(crate) enum ToEntry {
+    #[serde(rename = "Beat")]
+    Heartbeat(Heartbeat),
     State(Server),
     Gone(Name),
     /// What the owner's writes in flight will make of the server that the store holds at `version`.
-    Rumour {
+    #[serde(rename = "Rumour")]
+    Hint {
         name: Name,
         version: Version,
-        traits: Traits,
+        #[serde(rename = "traits")]
+        attributes: Attributes,
     },
     /// The store holds the allocation from `version` on.
     Granted {
@@ -58,7 +81,7 @@ pub(crate) enum Tell {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Beat {
+pub(crate) struct Heartbeat {
     pub clock_ms: i64,
     pub serving: bool,
     /// The sender is stopping, and waits for the link to be closed.

@@ -45,6 +45,21 @@ async fn a_write_that_fails_never_looks_like_exhaustion() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_short_retry_after_is_waited_out_and_a_long_one_is_refused_at_once() {
+    let throttled = |seconds| Fault::Fail(StoreError::Throttled(Duration::from_secs(seconds)));
+    let rig = Rig::start(1, fleet(2, 1)).await;
+    let asked = Instant::now();
+    script(&rig, 0, [throttled(1), throttled(2)]);
+    rig.ask(0, any_ready()).await.unwrap();
+    assert!(asked.elapsed() > Duration::from_secs(3));
+
+    let asked = Instant::now();
+    script(&rig, 0, [throttled(30)]);
+    assert!(matches!(rig.ask(0, any_ready()).await, Err(AllocateError::Unavailable(_))));
+    assert!(asked.elapsed() < Duration::from_secs(1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_write_that_lands_unanswered_is_applied_once_and_answered() {
     for lagging in [false, true] {
         let rig = Rig::start(1, fleet(2, 10)).await;
@@ -202,4 +217,40 @@ async fn a_lost_forward_is_answered_from_the_watch_or_else_as_unknown() {
         }
         assert_eq!(rig.in_state("Allocated").await.len(), usize::from(lands));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_watch_makes_none_available_a_retryable_error_within_seconds() {
+    let rig = Rig::start(1, []).await;
+    let way = &rig.replicas[0].way;
+    let breaks = rig.replicas[0].metric("watch_breaks_total");
+    sleep(Duration::from_secs(30)).await;
+    assert!(is_none_available(&rig.ask(0, any_ready()).await), "a quiet cluster is no fault");
+    assert_eq!(rig.replicas[0].metric("watch_breaks_total"), breaks);
+
+    way.silent.send_replace(true);
+    rig.create(server("unseen", "node", 1)).await;
+    sleep(Duration::from_secs(5)).await;
+    for _ in 0..30 {
+        assert!(matches!(rig.ask(0, any_ready()).await, Err(AllocateError::Unavailable(_)) | Ok(_)));
+        sleep(Duration::from_millis(700)).await;
+    }
+    way.silent.send_replace(false);
+    rig.settle().await;
+    _ = rig.ask(0, any_ready()).await;
+    assert_eq!(rig.in_state("Allocated").await, ["unseen".into()].into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn none_available_waits_for_a_watch_that_is_known_to_be_behind() {
+    let rig = Rig::start(1, fleet(1, 1)).await;
+    rig.replicas[0].way.lagging.send_replace(true);
+    rig.ask(0, any_ready()).await.unwrap();
+    rig.add(server("unseen", "node", 1)).await;
+    sleep(Duration::from_secs(2)).await;
+    assert!(matches!(rig.ask(0, any_ready()).await, Err(AllocateError::Unavailable(_))));
+    let asked = rig.ask(0, any_ready());
+    sleep(Duration::from_secs(2)).await;
+    rig.replicas[0].way.lagging.send_replace(false);
+    assert_eq!(asked.await.unwrap().name, "unseen");
 }

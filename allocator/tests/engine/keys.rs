@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use lanista_allocator::AllocateError;
-use lanista_api::allocation::AllocationSpec;
+use futures::future::join_all;
+use lanista_allocator::{AllocateError, Allocator};
+use lanista_api::allocation::{AllocationSpec, ListAction};
+use lanista_api::keys;
+use lanista_store::StoreError;
 use serde_json::json;
 use tokio::time::sleep;
 
 use crate::rig::*;
-
-fn keyed(mut spec: AllocationSpec, key: &str) -> AllocationSpec {
-    spec.idempotency_key = Some(key.into());
-    spec
-}
 
 #[tokio::test(start_paused = true)]
 async fn repeats_on_any_replica_get_the_first_allocation_with_its_actions_applied_once() {
@@ -134,4 +132,109 @@ async fn a_loser_that_someone_has_joined_is_not_reclaimed() {
     sleep(Duration::from_secs(5)).await;
     assert_eq!(rig.in_state("Allocated").await.len(), 2);
     assert_eq!(rig.ask(0, spec).await.unwrap().name, "new");
+}
+
+async fn keyed_joins(rig: &Rig, numbers: std::ops::Range<usize>) -> Vec<String> {
+    names(join_all(numbers.map(|n| rig.ask(n, keyed(plus_one(), &format!("player-{n}"))))).await)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_never_dropped_within_its_time_however_busy_its_server() {
+    let rig = Rig::start(3, fleet(2, 5000)).await;
+    let first = rig.ask(0, keyed(plus_one(), "first")).await.unwrap();
+    keyed_joins(&rig, 0..600).await;
+    sleep(Duration::from_secs(590)).await;
+    names(rig.ask_all(300, &plus_one()).await);
+    assert_eq!(rig.ask(1, keyed(plus_one(), "first")).await.unwrap().id, first.id);
+    assert_eq!(rig.count_of(&first.name).await, 901);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_can_hold_no_more_young_keys_is_no_match_for_a_keyed_request() {
+    let rig = Rig::start(3, fleet(2, 5000)).await;
+    keyed_joins(&rig, 0..2048).await;
+    assert_eq!((rig.count_of("gs-0000").await, rig.count_of("gs-0001").await), (1024, 1024));
+    assert!(is_none_available(&rig.ask(0, keyed(plus_one(), "one more")).await));
+    assert_eq!(rig.ask(0, plus_one()).await.unwrap().name, "gs-0000");
+    keyed_joins(&rig, 0..2048).await;
+    assert_eq!((rig.count_of("gs-0000").await, rig.count_of("gs-0001").await), (1025, 1024));
+
+    sleep(Duration::from_secs(605)).await;
+    assert_eq!(rig.ask(0, keyed(plus_one(), "one more")).await.unwrap().name, "gs-0000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_never_returns_a_match_that_it_did_not_start_or_join() {
+    // Our sidecar and the controller remove the id when a match ends. Agones's sidecar does not.
+    for (between, removes_id) in [("Ready", true), ("Ready", false), ("Reserved", false), ("Allocated", true)] {
+        let mut rig = Rig::start(1, fleet(2, 1)).await;
+        let first = rig.ask(0, keyed(any_ready(), "key")).await.unwrap();
+        let annotations = if removes_id { json!({ keys::ALLOCATION_ID: null }) } else { json!({}) };
+        rig.edit(&first.name, json!({ "metadata": { "annotations": annotations }, "status": { "state": between } }))
+            .await;
+        rig.edit(&first.name, json!({ "status": { "state": "Allocated" } })).await;
+        sleep(Duration::from_secs(1)).await;
+        rig.replicas[0].task.abort();
+        sleep(WRITE_TIME).await;
+        rig.add_replica(|_| {});
+        rig.settle().await;
+        assert_ne!(rig.ask(1, keyed(any_ready(), "key")).await.unwrap().name, first.name, "{between} {removes_id}");
+        assert_eq!(rig.in_state("Allocated").await.len(), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_server_takes_no_new_player_and_keeps_its_keys() {
+    let rig = Rig::start(3, fleet(2, 10)).await;
+    let first = rig.ask(0, keyed(plus_one(), "key")).await.unwrap();
+    rig.edit(&first.name, json!({ "metadata": { "labels": { keys::CLOSED: "PodDeleted" } } })).await;
+    assert_eq!(distinct(&names(rig.ask_all(10, &plus_one()).await)), ["gs-0001".into()].into());
+    assert_eq!(rig.ask(1, keyed(plus_one(), "key")).await.unwrap().id, first.id);
+    assert_eq!(rig.count_of(&first.name).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loser_on_a_shared_server_has_its_actions_taken_back_once() {
+    let shared = |name: &str| {
+        let mut server = server(name, "node", 10);
+        server["status"]["state"] = "Allocated".into();
+        server["status"]["counters"]["players"]["count"] = 1.into();
+        server["status"]["lists"] = json!({ "names": { "capacity": 10, "values": ["earlier"] } });
+        server
+    };
+    let mut spec = keyed(plus_one(), "key");
+    spec.lists.insert("names".into(), ListAction { add_values: vec!["ann".into()], ..Default::default() });
+    let rig = Rig::start(3, [shared("old")]).await;
+    let faults = [Fault::LandLate(Duration::from_secs(10))].into_iter().chain((0..3).map(|_| Fault::Fail(timeout())));
+    rig.replicas[rig.owner_of("old")].way.faults.lock().extend(faults);
+    assert!(matches!(rig.ask(0, spec.clone()).await, Err(AllocateError::OutcomeUnknown(_))));
+    rig.add(shared("new")).await;
+    assert_eq!(rig.ask(0, spec.clone()).await.unwrap().name, "new");
+
+    sleep(Duration::from_secs(15)).await;
+    let old = rig.get("old").await;
+    assert!(old["metadata"]["annotations"][keys::ALLOCATION_ID].is_string(), "the late write landed");
+    assert_eq!(old["status"], shared("old")["status"]);
+    assert_eq!(rig.ask(0, spec).await.unwrap().lists["names"].values, ["earlier", "ann"]);
+    assert_eq!(rig.count_of("new").await, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loser_that_a_new_replica_has_answered_with_keeps_its_seat_and_its_key() {
+    let spec = keyed(plus_one(), "key");
+    let mut rig = race(&spec).await;
+    assert_eq!(rig.ask(0, spec.clone()).await.unwrap().name, "new");
+    // The one replica that sees the late write lose cannot take it back yet.
+    let throttled = (0..10_000).map(|_| Fault::Fail(StoreError::Unavailable("throttled".into())));
+    rig.replicas[0].way.faults.lock().extend(throttled);
+    until(async || rig.in_state("Allocated").await.contains("old")).await;
+    rig.delete("new").await;
+    rig.replicas[0].replica.hand_over().await;
+    rig.add_replica(|_| {});
+    until(async || rig.replicas[1].replica.is_ready()).await;
+    assert_eq!(rig.ask(1, spec.clone()).await.unwrap().name, "old");
+
+    rig.replicas[0].way.faults.lock().clear();
+    sleep(Duration::from_secs(5)).await;
+    assert_eq!((rig.count_of("old").await, rig.ask(0, spec).await.unwrap().name), (1, "old".into()));
 }

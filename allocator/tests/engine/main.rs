@@ -2,8 +2,11 @@
 //! With `TEST_LEDGER` set, each replica has a ledger beneath that store.
 
 mod cases;
+mod fairness;
 mod faults;
+mod journal;
 mod keys;
 mod rig;
+mod room;
 mod sharding;
 mod waiting;

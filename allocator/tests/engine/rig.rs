@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream};
 use lanista_allocator::{AllocateError, Allocator, LocalNetwork, Replica, Request, Settings};
 use lanista_api::allocation::{Allocation, AllocationSpec, CounterAction, CounterSelector, Selector, SelectorState};
 use lanista_api::{Key, Kind, Version};
 use lanista_ledger::Ledger;
 use lanista_ledger::etcd::MemoryEtcd;
 use lanista_shard::{Ownership, Slot};
+use lanista_store::layer::{self, Answer, Layer, Verb};
 use lanista_store::{
-    Clock, Dependents, Expected, MemoryStore, Page, Part, Scope, SharedStore, Store, StoreError, WatchStream,
+    Clock, Dependents, Expected, MemoryStore, Part, Scope, SharedStore, Store, StoreError, WatchEvent, WatchStream,
 };
 use parking_lot::Mutex;
 use prometheus::Registry;
@@ -43,8 +43,10 @@ pub struct Way {
     pub faults: Mutex<VecDeque<Fault>>,
     /// While set, GameServers cannot be listed or watched.
     pub blind: Mutex<bool>,
-    /// While set, the GameServer watch stays open and delivers nothing.
+    /// While set, the GameServer watch shows that it is alive, and delivers no change.
     pub lagging: watch::Sender<bool>,
+    /// While set, GameServer watches open, and then neither speak nor end.
+    pub silent: watch::Sender<bool>,
     pub writes: Mutex<usize>,
 }
 
@@ -53,59 +55,29 @@ impl Way {
         std::mem::take(&mut *self.watches.lock()).cancel();
     }
 
-    fn sees(&self, kind: Kind) -> Result<(), StoreError> {
-        if kind == Kind::GameServer && *self.blind.lock() { Err(StoreError::Unavailable("cut".into())) } else { Ok(()) }
-    }
-}
-
-#[async_trait]
-impl Store for Way {
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Bytes, StoreError> {
-        self.store.get(kind, key).await
-    }
-
-    async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError> {
-        self.sees(kind)?;
-        self.store.list(kind, scope, limit, after).await
-    }
-
-    async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
-        self.sees(kind)?;
-        let lagging = self.lagging.subscribe();
-        let held = move |event| {
-            let mut lagging = lagging.clone();
-            async move {
-                _ = lagging.wait_for(|lagging| !lagging || kind != Kind::GameServer).await;
-                event
-            }
-        };
-        let ended = self.watches.lock().clone().cancelled_owned();
-        Ok(self.store.watch(kind, scope, from).await?.then(held).take_until(ended).boxed())
+    fn deliver(&self, events: WatchStream) -> WatchStream {
+        let flags = (self.lagging.subscribe(), self.silent.subscribe());
+        let held = stream::unfold((events, None, flags), |(mut events, held, (mut lagging, mut silent))| async move {
+            let next = match held {
+                Some(held) => held,
+                None => events.next().await,
+            };
+            _ = silent.wait_for(|silent| !silent).await;
+            let is_late = tokio::time::timeout(10 * WRITE_TIME, lagging.wait_for(|lagging| !lagging)).await.is_err();
+            let (told, held) = if is_late { (Ok(WatchEvent::Bookmark(Version(0))), Some(next)) } else { (next?, None) };
+            Some((told, (events, held, (lagging, silent))))
+        });
+        held.boxed()
     }
 
-    async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
-        self.store.create(kind, namespace, object).await
-    }
-
-    async fn patch(
-        &self,
-        kind: Kind,
-        key: &Key,
-        part: Part,
-        version: Version,
-        patch: Value,
-    ) -> Result<Bytes, StoreError> {
-        if kind != Kind::GameServer {
-            return self.store.patch(kind, key, part, version, patch).await;
-        }
+    async fn write(&self, request: layer::Request) -> Result<Answer, StoreError> {
         *self.writes.lock() += 1;
-        let fault = self.faults.lock().pop_front();
-        let (store, key) = (self.store.clone(), key.clone());
+        let (fault, store) = (self.faults.lock().pop_front(), self.store.clone());
         // Spawned, because a write that has left goes on when its sender is killed.
         let land = |delay| {
             tokio::spawn(async move {
                 sleep(delay).await;
-                store.patch(kind, &key, part, version, patch).await
+                request.send(&*store).await
             })
         };
         match fault {
@@ -116,15 +88,25 @@ impl Store for Way {
         }
         Err(timeout())
     }
+}
 
-    async fn delete(
-        &self,
-        kind: Kind,
-        key: &Key,
-        expected: &Expected,
-        dependents: Dependents,
-    ) -> Result<(), StoreError> {
-        self.store.delete(kind, key, expected, dependents).await
+#[async_trait]
+impl Layer for Way {
+    async fn handle(&self, request: layer::Request) -> Result<Answer, StoreError> {
+        let is_server = request.kind == Kind::GameServer;
+        match request.verb {
+            Verb::Patch { .. } if is_server => return self.write(request).await,
+            Verb::List { .. } | Verb::Version { .. } | Verb::Watch { .. } if is_server && *self.blind.lock() => {
+                return Err(StoreError::Unavailable("cut".into()));
+            }
+            _ => {}
+        }
+        let ended = self.watches.lock().clone().cancelled_owned();
+        Ok(match request.send(&*self.store).await? {
+            Answer::Events(events) if is_server => Answer::Events(self.deliver(events).take_until(ended).boxed()),
+            Answer::Events(events) => Answer::Events(events.take_until(ended).boxed()),
+            other => other,
+        })
     }
 }
 
@@ -214,6 +196,7 @@ impl Rig {
             faults: Mutex::default(),
             blind: Mutex::default(),
             lagging: watch::Sender::new(false),
+            silent: watch::Sender::new(false),
             writes: Mutex::default(),
         });
         let (address, stop) = (settings.peer_address.clone(), CancellationToken::new());
@@ -285,7 +268,7 @@ impl Rig {
     pub async fn delete(&self, name: &str) {
         let mut metadata = read(&self.store, name).await["metadata"].take();
         let version = serde_json::from_value(metadata["resourceVersion"].take()).unwrap();
-        let expected = Expected { uid: metadata["uid"].as_str().unwrap().into(), version };
+        let expected = Expected { uid: metadata["uid"].as_str().unwrap().into(), version: Some(version) };
         self.store.delete(Kind::GameServer, &Key::new(NAMESPACE, name), &expected, Dependents::Collect).await.unwrap();
     }
 
@@ -352,6 +335,11 @@ pub fn plus_one() -> AllocationSpec {
     let room = [("players".into(), CounterSelector { min_available: 1, ..Default::default() })].into();
     spec.selectors.insert(0, Selector { state: SelectorState::Allocated, counters: room, ..spec.selectors[0].clone() });
     spec.counters.insert("players".into(), CounterAction { capacity: None, delta: 1 });
+    spec
+}
+
+pub fn keyed(mut spec: AllocationSpec, key: &str) -> AllocationSpec {
+    spec.idempotency_key = Some(key.into());
     spec
 }
 

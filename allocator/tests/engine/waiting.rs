@@ -108,3 +108,26 @@ async fn only_a_server_with_no_other_player_is_marked_for_reclaiming() {
     assert!(rig.ask(0, confirmed(plus_one())).await.is_err());
     assert!(!pending().await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn time_in_which_a_confirmation_could_not_be_seen_does_not_count() {
+    let rig = Rig::start(1, fleet(1, 1)).await;
+    let asked = tokio::spawn(rig.ask(0, confirmed(any_ready())));
+    sleep(Duration::from_secs(2)).await;
+    let id = rig.get("gs-0000").await["metadata"]["annotations"][keys::ALLOCATION_ID].take();
+    rig.replicas[0].way.silent.send_replace(true);
+    sleep(Duration::from_secs(20)).await;
+    rig.replicas[0].way.silent.send_replace(false);
+    sleep(Duration::from_secs(3)).await;
+    rig.edit("gs-0000", json!({ "metadata": { "annotations": { keys::ACK: id } } })).await;
+    assert_eq!(asked.await.unwrap().unwrap().id, id);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_confirmation_counts_after_the_journal_has_dropped_its_id() {
+    let rig = Rig::start(1, fleet(1, 1000)).await;
+    let asked = tokio::spawn(rig.ask(0, confirmed(plus_one())));
+    let last = rig.ask_all(400, &plus_one()).await.pop().unwrap().unwrap();
+    rig.edit("gs-0000", json!({ "metadata": { "annotations": { keys::ACK: last.id } } })).await;
+    assert_eq!(asked.await.unwrap().unwrap().name, "gs-0000");
+}

@@ -6,8 +6,9 @@ use serde_json::Value;
 use super::{Verdict, game_server, metadata};
 use crate::resources::{Amount, GameServerTemplate, IntOrPercent, Strategy, StrategyKind};
 use crate::syntax::quoted;
+use crate::{CauseKind, reserved};
 
-pub(super) fn check_fleet(object: &Value, verdict: &mut Verdict) {
+pub(super) fn check_fleet(object: &Value, old: Option<&Value>, verdict: &mut Verdict) {
     metadata::check_name_fits_a_label(object, verdict);
     let spec = &object["spec"];
     let strategy = verdict.decode::<Option<Strategy>>(&spec["strategy"], "spec.strategy").flatten().unwrap_or_default();
@@ -17,6 +18,7 @@ pub(super) fn check_fleet(object: &Value, verdict: &mut Verdict) {
     }
     check_template(spec, verdict);
     metadata::check_template(&spec["allocationOverflow"], "spec.allocationOverflow", verdict);
+    check_reserved_keys(object, old, verdict);
 }
 
 pub(super) fn check_set(object: &Value, old: Option<&Value>, verdict: &mut Verdict) {
@@ -26,6 +28,25 @@ pub(super) fn check_set(object: &Value, old: Option<&Value>, verdict: &mut Verdi
         None => check_template(&object["spec"], verdict),
         Some(old) if template(old) == template(object) => {}
         Some(_) => verdict.invalid("spec.template", "the template of a GameServerSet cannot change; use a Fleet"),
+    }
+    check_reserved_keys(object, old, verdict);
+}
+
+/// An update may keep a key, or the object could no longer be scaled.
+fn check_reserved_keys(object: &Value, old: Option<&Value>, verdict: &mut Verdict) {
+    let rules: [(_, fn(&str) -> _); 2] =
+        [("spec.template.metadata", reserved::in_template), ("spec.allocationOverflow", reserved::in_patch)];
+    for (parent, rule) in rules {
+        for path in ["labels", "annotations"].map(|field| format!("{parent}.{field}")) {
+            let pointer = format!("/{}", path.replace('.', "/"));
+            let is_new = |key: &&String| old.and_then(|old| old.pointer(&pointer)?.get(key)).is_none();
+            let entries = object.pointer(&pointer).and_then(Value::as_object).into_iter().flatten();
+            for key in entries.map(|(key, _)| key).filter(is_new) {
+                if let Err(why) = rule(key) {
+                    verdict.add(CauseKind::Forbidden, format!("{path}[{key}]"), why.to_string());
+                }
+            }
+        }
     }
 }
 

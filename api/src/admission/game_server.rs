@@ -1,7 +1,7 @@
 //! The rules for a game server's spec, in a GameServer or in a template.
 //!
-//! Clients of Agones match on the order and kinds of these causes, and on the text of those about containers and
-//! host ports.
+//! Clients of Agones match on the order and kinds of these causes, and on the text of those about containers, host
+//! ports and resources.
 
 use std::net::IpAddr;
 
@@ -119,12 +119,15 @@ fn check_resources(resources: &Value, path: &str, verdict: &mut Verdict) {
                 continue;
             };
             if amount.nanos < 0 {
-                verdict.invalid(field, format!("{amount} must be greater than or equal to 0"));
+                verdict.invalid(field, format!(r#"Invalid value: "{amount}": must be greater than or equal to 0"#));
             }
             if let Some(limit) =
                 Quantity::from_json(&resources["limits"][name]).filter(|limit| amount.nanos > limit.nanos)
             {
-                let message = format!("{amount} must be less than or equal to the {} limit of {limit}", quoted(name));
+                let message = format!(
+                    r#"Invalid value: "{amount}": must be less than or equal to {} limit of {limit}"#,
+                    name.escape_debug()
+                );
                 verdict.invalid(format!("{path}.requests"), message);
             }
         }

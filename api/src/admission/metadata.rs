@@ -28,12 +28,14 @@ const FIELDS: [&str; 15] = [
     "managedFields",
 ];
 
+const OWNER_FIELDS: [&str; 6] = ["apiVersion", "kind", "name", "uid", "controller", "blockOwnerDeletion"];
+
 /// Does to an object's own `metadata` what the schema does to the rest.
 pub(super) fn prune(object: &mut Value, verdict: &mut Verdict) {
     let Some(Value::Object(fields)) = object.get_mut("metadata") else { return };
     fields.retain(|name, field| {
         if !FIELDS.contains(&name.as_str()) {
-            verdict.warn(format!("metadata.{name}"), "unknown field, which is dropped");
+            verdict.unknown(format!("metadata.{name}"));
         }
         field
             .as_object_mut()
@@ -43,6 +45,12 @@ pub(super) fn prune(object: &mut Value, verdict: &mut Verdict) {
             .for_each(|(_, text)| *text = "".into());
         FIELDS.contains(&name.as_str()) && !field.is_null()
     });
+    let owners = fields.get("ownerReferences").and_then(Value::as_array).into_iter().flatten();
+    for (at, owner) in owners.filter_map(Value::as_object).enumerate() {
+        for name in owner.keys().filter(|name| !OWNER_FIELDS.contains(&name.as_str())) {
+            verdict.unknown(format!("metadata.ownerReferences[{at}].{name}"));
+        }
+    }
 }
 
 /// The API server's rules for every object.

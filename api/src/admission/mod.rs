@@ -21,6 +21,7 @@ use serde_json::Value;
 pub use self::defaults::default_game_server;
 use self::game_server::Origin;
 use self::schema::Schema;
+pub(crate) use self::schema::describe;
 use crate::{Cause, CauseKind, Kind, crd};
 
 /// The most faults, and the most warnings, reported of one object.
@@ -33,6 +34,8 @@ pub struct Verdict {
     pub faults: Vec<Cause>,
     /// What is allowed, but is unlikely to do what its author meant.
     pub warnings: Vec<Cause>,
+    /// Fields that the schema lacks. The API server drops them, or refuses them if asked to, as `kubectl` asks.
+    pub unknown: Vec<Cause>,
 }
 
 impl Verdict {
@@ -53,6 +56,12 @@ impl Verdict {
     fn warn(&mut self, field: impl Into<String>, message: impl Into<String>) {
         if self.warnings.len() < MAX_CAUSES {
             self.warnings.push(Cause::invalid(field, message));
+        }
+    }
+
+    fn unknown(&mut self, field: impl Into<String>) {
+        if self.unknown.len() < MAX_CAUSES {
+            self.unknown.push(Cause::invalid(field, "unknown field"));
         }
     }
 
@@ -86,7 +95,7 @@ fn apply_rules(kind: Kind, object: &Value, old: Option<&Value>, now: Timestamp, 
     match kind {
         Kind::GameServer if old.is_none() => game_server::check(object, origin, verdict),
         Kind::GameServerSet => fleet::check_set(object, old, verdict),
-        Kind::Fleet => fleet::check_fleet(object, verdict),
+        Kind::Fleet => fleet::check_fleet(object, old, verdict),
         Kind::FleetAutoscaler => autoscaler::check(object, old, now, verdict),
         _ => {}
     }
@@ -118,18 +127,18 @@ impl Admission {
         if verdict.faults.is_empty() { Ok(verdict.warnings) } else { Err(verdict.faults) }
     }
 
-    /// As [`Self::admit`], with the warnings of a refused object too: a misspelt field often explains a fault.
+    /// As [`Self::admit`], with the warnings of a refused object too, and the unknown fields.
     pub fn judge(&self, kind: Kind, object: &mut Value, old: Option<&Value>, now: Timestamp) -> Verdict {
         let mut verdict = Verdict::default();
-        let (Some(schema), Value::Object(fields)) = (self.schemas.get(&kind), &mut *object) else {
+        let Some(schema) = self.schemas.get(&kind).filter(|_| object.is_object()) else {
             verdict.invalid("kind", format!("not a {kind} that lanista defines"));
             return verdict;
         };
-        if kind.has_status_subresource() {
-            fields.remove("status");
-        }
         let has_run = object["status"]["state"].as_str().is_some_and(|state| !state.is_empty());
         schema.prune_and_default(object, &mut verdict);
+        if let Some(fields) = object.as_object_mut().filter(|_| kind.has_status_subresource()) {
+            fields.remove("status");
+        }
         metadata::prune(object, &mut verdict);
         mutate(kind, object, old);
         schema.prune_and_default(object, &mut verdict);

@@ -63,7 +63,7 @@ impl Schema {
         Self { root, patterns }
     }
 
-    /// Drops unknown fields, with a warning, and nulls where none may be; then fills in defaults.
+    /// Drops and notes unknown fields, drops nulls where none may be; then fills in defaults.
     pub fn prune_and_default(&self, object: &mut Value, verdict: &mut Verdict) {
         prune_and_default(&self.root, object, &Path::Root, verdict);
     }
@@ -79,6 +79,12 @@ impl Schema {
             Value::Bool(_) if wanted == "boolean" => {}
             Value::Number(number) if wanted.starts_with("integer") && number.is_i64() => {
                 check_bounds(schema, ["minimum", "maximum"], number.as_i64(), "", path, verdict);
+            }
+            Value::Number(_) if wanted.starts_with("integer") => {
+                let [least, most] = [("minimum", i64::MIN), ("maximum", i64::MAX)]
+                    .map(|(keyword, widest)| schema[keyword].as_i64().unwrap_or(widest));
+                let message = format!("must be a whole number from {least} to {most}, not {}", describe(value));
+                verdict.invalid(path.spell(false), message);
             }
             Value::String(text) if wanted.ends_with("string") => self.check_text(schema, text, path, verdict),
             Value::Array(items) if wanted == "array" => self.check_items(schema, items, path, verdict),
@@ -149,7 +155,7 @@ fn prune_and_default(schema: &Value, value: &mut Value, path: &Path, verdict: &m
                 None if matches!(path, Path::Root) && ENVELOPE.contains(&name.as_str()) => true,
                 None if schema["x-kubernetes-preserve-unknown-fields"] == true => true,
                 None => {
-                    verdict.warn(Path::Field(path, name).spell(false), "unknown field, which is dropped");
+                    verdict.unknown(Path::Field(path, name).spell(false));
                     false
                 }
             });
@@ -195,7 +201,7 @@ fn check_bounds(
     }
 }
 
-pub(super) fn describe(value: &Value) -> String {
+pub(crate) fn describe(value: &Value) -> String {
     match value {
         Value::Null => "null".into(),
         Value::Bool(value) => format!("the boolean {value}"),

@@ -77,6 +77,20 @@ fn a_new_server_gets_its_first_status_and_one_finalizer() {
 }
 
 #[test]
+fn faults_in_resources_are_worded_as_kubernetes_words_them() {
+    let resources = json!({"limits": {"cpu": "1"}, "requests": {"cpu": "2", "memory": "-1Gi"}});
+    let mut object = server(json!({"template": {"spec": {"containers": [{"name": "game", "resources": resources}]}}}));
+    let faults = ADMISSION.admit(Kind::GameServer, &mut object, None, now()).unwrap_err();
+    assert_eq!(
+        Vec::from_iter(faults.iter().map(|fault| &fault.message)),
+        [
+            r#"Invalid value: "2": must be less than or equal to cpu limit of 1"#,
+            r#"Invalid value: "-1Gi": must be greater than or equal to 0"#,
+        ]
+    );
+}
+
+#[test]
 fn zero_values_count_as_unset_and_quantities_are_stored_in_their_shortest_form() {
     let container = json!({"name": "game", "resources": {"limits": {"cpu": 0.5, "memory": "1024Mi"}}});
     let spec = json!({
@@ -143,6 +157,7 @@ fn each_fault_is_blamed_on_its_field() {
         (Kind::Fleet, group(json!({"replicas": "2"})), "spec.replicas"),
         (Kind::Fleet, group(json!({"replicas": 1u64 << 31})), "spec.replicas"),
         (Kind::Fleet, steps(json!(0)), "spec.strategy.rollingUpdate.maxSurge"),
+        (Kind::Fleet, steps(json!("25")), "spec.strategy.rollingUpdate.maxSurge"),
         (Kind::Fleet, steps(json!("0%")), "spec.strategy.rollingUpdate.maxSurge"),
         (Kind::Fleet, group(json!({"priorities": [{"key": "a"}]})), "spec.priorities[0].type"),
         (Kind::Fleet, group(json!({"allocationOverflow": {"labels": {"$": ""}}})), "spec.allocationOverflow.labels"),
@@ -172,11 +187,11 @@ fn each_fault_is_blamed_on_its_field() {
 }
 
 #[test]
-fn an_unknown_field_is_dropped_with_a_warning_unless_pods_preserve_them() {
+fn an_unknown_field_is_noted_and_dropped_unless_pods_preserve_them() {
     let object = server(json!({"helth": {}, "template": {"spec": {"later": 1}}}));
     let verdict = judge(Kind::GameServer, object.clone(), None);
     assert_eq!(
-        (fields(&verdict.faults), fields(&verdict.warnings)),
+        (fields(&verdict.faults), fields(&verdict.unknown)),
         (vec![], vec!["spec.helth", "spec.template.spec.later"])
     );
     let (mut kept, options) = (object, crd::Options { pod_preserve_unknown_fields: true, ..Default::default() });
@@ -225,6 +240,33 @@ fn what_agones_runs_inside_a_schedule_is_only_a_warning() {
         judge(Kind::FleetAutoscaler, scaler(json!({"type": "Schedule", "schedule": {"policy": inner}})), None);
     assert_eq!(verdict.faults, []);
     assert_eq!(fields(&verdict.warnings), ["spec.policy.schedule.policy.buffer.minReplicas"]);
+}
+
+#[test]
+fn a_fleet_may_not_put_a_reserved_key_on_its_servers_but_an_update_may_keep_one() {
+    let object = group(json!({
+        "template": {"metadata": {"annotations": {"lanista.dev/ledger": "1"}, "labels": {"agones.dev/fleet": "a"}}},
+        "allocationOverflow": {"labels": {"agones.dev/fleet": "b"}},
+    }));
+    let blamed =
+        ["spec.template.metadata.annotations[lanista.dev/ledger]", "spec.allocationOverflow.labels[agones.dev/fleet]"];
+    for kind in [Kind::Fleet, Kind::GameServerSet] {
+        assert_eq!(fields(&judge(kind, object.clone(), None).faults), blamed);
+    }
+    stored(Kind::Fleet, object.clone(), Some(&object));
+}
+
+#[test]
+fn a_number_that_does_not_fit_is_told_its_range() {
+    for (spec, range) in [
+        (json!({"replicas": 1u64 << 63}), "from 0 to 2147483647"),
+        (json!({"replicas": 1.5}), "from 0 to 2147483647"),
+        (json!({"strategy": {"rollingUpdate": {"maxSurge": 1u64 << 40}}}), "up to 2147483647"),
+        (json!({"template": {"spec": {"counters": {"a": {"count": 1u64 << 63}}}}}), "to 9223372036854775807"),
+    ] {
+        let faults = judge(Kind::Fleet, group(spec), None).faults;
+        assert!(faults[0].message.contains(range), "{faults:?}");
+    }
 }
 
 fn pointers(value: &Value, at: String, all: &mut Vec<String>) {

@@ -12,7 +12,7 @@ use crate::proto::allocation_request::SchedulingStrategy;
 use crate::proto::game_server_selector::GameServerState;
 use crate::proto::{self, AllocationRequest, label_match_expressions, priority};
 use crate::resources::{Order, Priority, PriorityKind, Scheduling};
-use crate::{CauseKind, keys, syntax};
+use crate::{CauseKind, reserved, syntax};
 
 /// A request that is well formed and within [`limits`].
 #[derive(Clone, Debug, PartialEq)]
@@ -248,13 +248,17 @@ impl Faults {
 
     fn metadata(&mut self, path: Path, metadata: &proto::MetaPatch) {
         self.labels(path.field("labels"), &metadata.labels, limits::ENTRIES);
+        for (field, entries) in [("labels", &metadata.labels), ("annotations", &metadata.annotations)] {
+            for key in entries.keys() {
+                if let Err(why) = reserved::in_patch(key) {
+                    self.add(CauseKind::Forbidden, path.field(field).key(key), why);
+                }
+            }
+        }
         let path = path.field("annotations");
         self.count(path, metadata.annotations.len(), limits::ENTRIES);
         for key in metadata.annotations.keys() {
             self.syntax(path, key, syntax::annotation_key);
-            if [keys::ALLOCATIONS, keys::ALLOCATION_ID, keys::ACK_PENDING].contains(&key.as_str()) {
-                self.add(CauseKind::Forbidden, path.key(key), "is written by the allocator alone");
-            }
         }
         let bytes: usize = metadata.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
         if bytes > syntax::MAX_ANNOTATION_BYTES {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::syntax::{SyntaxError, quoted};
+use crate::syntax::{SyntaxError, is_invisible, quoted};
 use crate::{Cause, CauseKind};
 
 const MAX_CAUSES: usize = 16;
@@ -36,8 +36,14 @@ impl std::error::Error for InvalidRequest {}
 /// A parser's message quotes its input, at any length and with any characters.
 fn tame(cause: Cause) -> Cause {
     let clean = |text: &str| {
-        let mut kept: String =
-            text.chars().take(MAX_CAUSE_CHARS).map(|c| if c.is_control() { '?' } else { c }).collect();
+        let mut kept = String::new();
+        for c in text.chars().take(MAX_CAUSE_CHARS) {
+            match c {
+                _ if c.is_control() => kept.push('?'),
+                _ if is_invisible(c) => kept.extend(c.escape_unicode()),
+                _ => kept.push(c),
+            }
+        }
         if text.chars().nth(MAX_CAUSE_CHARS).is_some() {
             kept.push_str("...");
         }

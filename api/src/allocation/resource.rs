@@ -177,8 +177,11 @@ impl GameServerAllocation {
         let MultiCluster { enabled, policy_selector } = spec.multi_cluster_setting;
         let policy_selector = proto::LabelSelector {
             match_labels: policy_selector.match_labels,
-            match_expressions: faults
-                .expressions(root.field("multiClusterSetting.policySelector"), policy_selector.match_expressions),
+            match_expressions: expressions(
+                faults,
+                root.field("multiClusterSetting.policySelector"),
+                policy_selector.match_expressions,
+            ),
         };
         let counter = |CounterAction { action, amount, capacity }| proto::CounterAction {
             action: action.map(Into::into),
@@ -194,17 +197,18 @@ impl GameServerAllocation {
             namespace: namespace.to_owned(),
             multi_cluster_setting: enabled
                 .then_some(proto::MultiClusterSetting { enabled, policy_selector: Some(policy_selector) }),
-            required_game_server_selector: Some(faults.wire_selector(root.field("required"), spec.required)),
-            preferred_game_server_selectors: faults.all(root.field("preferred"), spec.preferred, Faults::wire_selector),
-            game_server_selectors: faults.all(root.field("selectors"), spec.selectors, Faults::wire_selector),
-            scheduling: faults.number(
+            required_game_server_selector: Some(wire_selector(faults, root.field("required"), spec.required)),
+            preferred_game_server_selectors: all(faults, root.field("preferred"), spec.preferred, wire_selector),
+            game_server_selectors: all(faults, root.field("selectors"), spec.selectors, wire_selector),
+            scheduling: number(
+                faults,
                 root.field("scheduling"),
                 or(&spec.scheduling, "Packed"),
                 &["Packed", "Distributed"],
             ),
             meta_patch: None,
             metadata: Some(proto::MetaPatch { labels: spec.metadata.labels, annotations: spec.metadata.annotations }),
-            priorities: faults.all(root.field("priorities"), spec.priorities, Faults::wire_priority),
+            priorities: all(faults, root.field("priorities"), spec.priorities, wire_priority),
             counters: map_values(spec.counters, counter),
             lists: map_values(spec.lists, list),
             idempotency_key: spec.idempotency_key,
@@ -220,50 +224,48 @@ fn map_values<T, U>(map: BTreeMap<String, T>, convert: impl Fn(T) -> U) -> BTree
     map.into_iter().map(|(name, value)| (name, convert(value))).collect()
 }
 
-impl Faults {
-    /// An enum's number on the wire, given its names in the order of their numbers.
-    fn number(&mut self, path: Path, text: &str, names: &[&str]) -> i32 {
-        self.one_of(path, text, names) as i32
-    }
+/// An enum's number on the wire, given its names in the order of their numbers.
+fn number(faults: &mut Faults, path: Path, text: &str, names: &[&str]) -> i32 {
+    faults.one_of(path, text, names) as i32
+}
 
-    fn all<T, U>(&mut self, path: Path, items: Vec<T>, convert: fn(&mut Self, Path, T) -> U) -> Vec<U> {
-        items.into_iter().enumerate().map(|(at, item)| convert(self, path.index(at), item)).collect()
-    }
+fn all<T, U>(faults: &mut Faults, path: Path, items: Vec<T>, convert: fn(&mut Faults, Path, T) -> U) -> Vec<U> {
+    items.into_iter().enumerate().map(|(at, item)| convert(faults, path.index(at), item)).collect()
+}
 
-    fn expressions(&mut self, path: Path, expressions: Vec<Expression>) -> Vec<proto::LabelMatchExpressions> {
-        self.all(path.field("matchExpressions"), expressions, |faults, path, Expression { key, operator, values }| {
-            let operator = faults.number(path.field("operator"), &operator, &["In", "NotIn", "Exists", "DoesNotExist"]);
-            proto::LabelMatchExpressions { key, operator, values }
-        })
-    }
+fn expressions(faults: &mut Faults, path: Path, given: Vec<Expression>) -> Vec<proto::LabelMatchExpressions> {
+    all(faults, path.field("matchExpressions"), given, |faults, path, Expression { key, operator, values }| {
+        let operator = number(faults, path.field("operator"), &operator, &["In", "NotIn", "Exists", "DoesNotExist"]);
+        proto::LabelMatchExpressions { key, operator, values }
+    })
+}
 
-    fn wire_selector(&mut self, path: Path, selector: Selector) -> proto::GameServerSelector {
-        let state = or(&selector.game_server_state, "Ready");
-        proto::GameServerSelector {
-            game_server_state: self.number(path.field("gameServerState"), state, &["Ready", "Allocated"]),
-            match_labels: selector.match_labels,
-            match_expressions: self.expressions(path, selector.match_expressions),
-            counters: map_values(
-                selector.counters,
-                |CounterSelector { min_count, max_count, min_available, max_available }| proto::CounterSelector {
-                    min_count,
-                    max_count,
-                    min_available,
-                    max_available,
-                },
-            ),
-            lists: map_values(selector.lists, |ListSelector { contains_value, min_available, max_available }| {
-                proto::ListSelector { contains_value, min_available, max_available }
-            }),
-        }
+fn wire_selector(faults: &mut Faults, path: Path, selector: Selector) -> proto::GameServerSelector {
+    let state = or(&selector.game_server_state, "Ready");
+    proto::GameServerSelector {
+        game_server_state: number(faults, path.field("gameServerState"), state, &["Ready", "Allocated"]),
+        match_labels: selector.match_labels,
+        match_expressions: expressions(faults, path, selector.match_expressions),
+        counters: map_values(
+            selector.counters,
+            |CounterSelector { min_count, max_count, min_available, max_available }| proto::CounterSelector {
+                min_count,
+                max_count,
+                min_available,
+                max_available,
+            },
+        ),
+        lists: map_values(selector.lists, |ListSelector { contains_value, min_available, max_available }| {
+            proto::ListSelector { contains_value, min_available, max_available }
+        }),
     }
+}
 
-    fn wire_priority(&mut self, path: Path, priority: Priority) -> proto::Priority {
-        proto::Priority {
-            r#type: self.number(path.field("type"), &priority.r#type, &["Counter", "List"]),
-            order: self.number(path.field("order"), or(&priority.order, "Ascending"), &["Ascending", "Descending"]),
-            key: priority.key,
-        }
+fn wire_priority(faults: &mut Faults, path: Path, priority: Priority) -> proto::Priority {
+    proto::Priority {
+        r#type: number(faults, path.field("type"), &priority.r#type, &["Counter", "List"]),
+        order: number(faults, path.field("order"), or(&priority.order, "Ascending"), &["Ascending", "Descending"]),
+        key: priority.key,
     }
 }
 

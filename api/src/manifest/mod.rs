@@ -1,11 +1,10 @@
 //! Reads manifests as `kubectl` does, and remembers the line of every field.
 
+mod invisible;
 mod scalar;
 #[cfg(test)]
 mod tests;
 mod tree;
-
-use std::borrow::Cow;
 
 use serde_json::Value;
 
@@ -41,29 +40,25 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     if bytes.len() > MAX_BYTES {
         return Err(ManifestError::new(1, format!("larger than the limit of {} MiB", MAX_BYTES >> 20)));
     }
-    let text = decode(bytes)?;
+    // This goes by the byte order mark, so it also reads the UTF-16 that PowerShell redirects to.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = text.split(char::REPLACEMENT_CHARACTER).next().map_or(0, |good| line_ends(good.as_bytes()));
+        return Err(ManifestError::new(1 + line, "not text in UTF-8 or UTF-16"));
+    }
     let text = text.trim_start_matches('\u{feff}');
-    let mut documents = Vec::new();
-    for node in json_stream(text).map_or_else(|| tree::read(text), Ok)? {
+    let (nodes, mut documents) = (read(text), Vec::new());
+    if let Some(error) = invisible::culprit(text, nodes.as_deref().ok()) {
+        return Err(error);
+    }
+    for node in nodes? {
         unpack(node, &mut documents)?;
     }
     Ok(documents)
 }
 
-/// UTF-8, or the UTF-16 that PowerShell redirects to.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ManifestError> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            return str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
-                ManifestError::new(1 + line_ends(&bytes[..error.valid_up_to()]), "not text in UTF-8 or UTF-16")
-            });
-        }
-    };
-    let (pairs, rest) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().map(|pair| unit(*pair))).collect();
-    text.ok().filter(|_| rest.is_empty()).map(Cow::Owned).ok_or_else(|| ManifestError::new(1, "broken UTF-16"))
+fn read(text: &str) -> Result<Vec<Node>, ManifestError> {
+    json_stream(text).map_or_else(|| tree::read(text), Ok)
 }
 
 fn line_ends(bytes: &[u8]) -> usize {
@@ -125,7 +120,7 @@ impl Document {
         self.lines.find(path)
     }
 
-    /// Each key that its mapping has already, with its line. As in `kubectl`, the last one counts.
+    /// Each key that its mapping has already, with its line. `value` has the last one.
     pub fn repeated_keys(&self) -> Vec<(usize, &str)> {
         let mut found = Vec::new();
         self.lines.repeated(&mut found);

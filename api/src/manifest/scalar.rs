@@ -24,7 +24,7 @@ fn number(text: &str) -> Option<Value> {
     };
     if let (Ok(size), false) = (u64::from_str_radix(digits, radix), digits.starts_with('+')) {
         return if text.starts_with('-') {
-            0i64.checked_sub_unsigned(size).map(Value::from)
+            Some(0i64.checked_sub_unsigned(size).map_or_else(|| (-(size as f64)).into(), Value::from))
         } else {
             Some(size.into())
         };

@@ -117,3 +117,20 @@ fn depth_and_aliases_are_limited() {
     let doubling: String = (1..40).map(|at| format!("a{at}: &a{at} [*a{0}, *a{0}]\n", at - 1)).collect();
     assert!(error(format!("a0: &a0 {}\n{doubling}", "x".repeat(10_000))).contains("aliases expand"));
 }
+
+#[test]
+fn an_invisible_character_is_named_with_its_line_where_it_changes_the_structure() {
+    let harmless = "# a\u{a0}comment\nnote: 10\u{a0}km\nquoted: 'a:\u{a0}b'\n";
+    assert_eq!(values(harmless), [json!({"note": "10\u{a0}km", "quoted": "a:\u{a0}b"})]);
+    for (text, expected) in [
+        ("a:\u{a0}1\nb: 2\n", "line 4: column 3 has a no-break space (U+00A0)"),
+        ("a:\n  b:\u{a0}c\n", "line 5: column 5 has a no-break space"),
+        ("a:\u{a0}\n  b: c\n", "line 4: column 3 has a no-break space"),
+        ("a\u{a0}: 1\n", "line 4: column 2 has a no-break space"),
+        ("a:\n\u{2003} b: 1\nc: d\u{a0}e\n", "line 5: column 1 has a special space (U+2003)"),
+        ("a: 1\u{200b}\n", "line 4: column 5 has an invisible character (U+200B)"),
+    ] {
+        let error = error(format!("{harmless}{text}"));
+        assert!(error.starts_with(expected), "{text:?}: {error}");
+    }
+}

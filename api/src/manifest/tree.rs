@@ -12,6 +12,20 @@ const MAX_DEPTH: usize = 100;
 const MAX_COPIED_BYTES: usize = 256 << 20;
 const NODE_BYTES: usize = 128;
 
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("an alias inside its own anchor")]
+    Recursive,
+    #[error("<< takes a mapping, or a list of mappings")]
+    Merge,
+    #[error("a key must be text; is this a template that has not been rendered?")]
+    Key,
+    #[error("nested deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("aliases expand beyond the limit of {} MiB", MAX_COPIED_BYTES >> 20)]
+    TooLarge,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lines {
     pub line: usize,
@@ -98,13 +112,13 @@ pub(super) fn read_after(text: &str, lines_before: usize) -> Result<Vec<Node>, M
         let (event, span) =
             event.map_err(|error| ManifestError::new(lines_before + error.marker().line(), error.info()))?;
         let line = lines_before + span.start.line();
-        builder.take(event, line).map_err(|message| ManifestError::new(line, message))?;
+        builder.take(event, line).map_err(|fault| ManifestError::new(line, fault.to_string()))?;
     }
     Ok(builder.documents)
 }
 
 impl Builder {
-    fn take(&mut self, event: Event, line: usize) -> Result<(), String> {
+    fn take(&mut self, event: Event, line: usize) -> Result<(), Fault> {
         let node = |value| Node { value, lines: Lines { line, ..Lines::default() } };
         match event {
             Event::SequenceStart { anchor_id, .. } => self.begin(node(Value::Array(Vec::new())), anchor_id),
@@ -127,7 +141,7 @@ impl Builder {
                 self.add(node(if is_text { value.as_ref().into() } else { scalar::resolve(&value) }), anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
-                let target = self.anchors.get(&anchor_id).ok_or("an alias inside its own anchor")?;
+                let target = self.anchors.get(&anchor_id).ok_or(Fault::Recursive)?;
                 check_depth(self.open.len() + target.lines.depth())?;
                 let mut copy = copy(target, &mut self.copied_bytes)?;
                 copy.lines.line = line;
@@ -137,17 +151,17 @@ impl Builder {
         }
     }
 
-    fn begin(&mut self, node: Node, anchor: usize) -> Result<(), String> {
+    fn begin(&mut self, node: Node, anchor: usize) -> Result<(), Fault> {
         self.open.push(Open { node, anchor, key: None, merged: Vec::new() });
         check_depth(self.open.len())
     }
 
     /// A mapping's own keys win over merged ones, and an earlier merged mapping over a later one.
-    fn end(&mut self) -> Result<(), String> {
+    fn end(&mut self) -> Result<(), Fault> {
         let Some(Open { mut node, anchor, merged, .. }) = self.open.pop() else { return Ok(()) };
         for source in merged {
             let (Value::Object(fields), Value::Object(mut offered)) = (&mut node.value, source.value) else {
-                return Err("<< takes a mapping, or a list of mappings".into());
+                return Err(Fault::Merge);
             };
             for (key, lines) in source.lines.children.into_iter().rev() {
                 if let Some(field) = offered.remove(&key).filter(|_| !fields.contains_key(&key)) {
@@ -159,7 +173,7 @@ impl Builder {
         self.add(node, anchor)
     }
 
-    fn add(&mut self, node: Node, anchor: usize) -> Result<(), String> {
+    fn add(&mut self, node: Node, anchor: usize) -> Result<(), Fault> {
         if anchor != 0 {
             self.anchors.insert(anchor, copy(&node, &mut self.copied_bytes)?);
         }
@@ -185,7 +199,7 @@ impl Builder {
             }
             (_, Some(_), value) => parent.merged.push(Node { value, lines }),
             (_, None, Value::Array(_) | Value::Object(_)) => {
-                return Err("a key must be text; is this a template that has not been rendered?".into());
+                return Err(Fault::Key);
             }
             (_, None, Value::String(key)) => parent.key = Some(Key::Named(key, lines.line)),
             (_, None, key) => parent.key = Some(Key::Named(key.to_string(), lines.line)),
@@ -194,14 +208,14 @@ impl Builder {
     }
 }
 
-fn check_depth(depth: usize) -> Result<(), String> {
-    if depth > MAX_DEPTH { Err(format!("nested deeper than the limit of {MAX_DEPTH} levels")) } else { Ok(()) }
+fn check_depth(depth: usize) -> Result<(), Fault> {
+    if depth > MAX_DEPTH { Err(Fault::TooDeep) } else { Ok(()) }
 }
 
-fn copy(node: &Node, copied_bytes: &mut usize) -> Result<Node, String> {
+fn copy(node: &Node, copied_bytes: &mut usize) -> Result<Node, Fault> {
     *copied_bytes += node.lines.bytes() + text_bytes(&node.value);
     if *copied_bytes > MAX_COPIED_BYTES {
-        return Err(format!("aliases expand beyond the limit of {} MiB", MAX_COPIED_BYTES >> 20));
+        return Err(Fault::TooLarge);
     }
     Ok(node.clone())
 }

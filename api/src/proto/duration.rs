@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::syntax::quoted;
+use crate::admission::describe;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, prost::Message)]
 pub struct Duration {
@@ -36,9 +36,9 @@ impl Serialize for Duration {
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let duration: SignedDuration = text.parse().map_err(|_| {
-            D::Error::custom(format!("{} is not a duration such as \"5s\" or \"500ms\"", quoted(&text)))
+        let given = serde_json::Value::deserialize(deserializer)?;
+        let duration: SignedDuration = given.as_str().and_then(|text| text.parse().ok()).ok_or_else(|| {
+            D::Error::custom(format!("must be a duration such as \"5s\" or \"500ms\", not {}", describe(&given)))
         })?;
         Ok(Self { seconds: duration.as_secs(), nanos: duration.subsec_nanos() })
     }

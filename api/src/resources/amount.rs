@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// Kubernetes's int-or-string, as it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a 32-bit integer or a percentage")]
+#[serde(untagged, expecting = "must be a whole number up to 2147483647, or a percentage")]
 pub enum IntOrPercent {
     Int(i32),
     Text(String),

@@ -29,13 +29,8 @@ enum Starts {
 impl SchedulePolicy {
     /// The causes name their fields from within the schedule.
     pub fn calendar(&self) -> Result<Calendar, Vec<Cause>> {
-        fn read<T>(
-            text: &str,
-            field: &str,
-            parse: fn(&str) -> Result<T, String>,
-            causes: &mut Vec<Cause>,
-        ) -> Option<T> {
-            let blame = |why| causes.push(Cause::invalid(format!("activePeriod.{field}"), why));
+        fn read<T>(text: &str, field: &str, parse: fn(&str) -> Result<T, Fault>, causes: &mut Vec<Cause>) -> Option<T> {
+            let blame = |why: Fault| causes.push(Cause::invalid(format!("activePeriod.{field}"), why.to_string()));
             if text.is_empty() { None } else { parse(text).map_err(blame).ok() }
         }
         let (period, mut causes) = (&self.active_period, Vec::new());
@@ -82,17 +77,33 @@ impl Calendar {
     }
 }
 
-fn time_zone(name: &str) -> Result<TimeZone, String> {
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("{} is not an IANA time zone, such as Europe/Paris", quoted(.0))]
+    Zone(String),
+    #[error("{} is not a duration, such as 2h45m; the units are h, m, s, ms, us and ns", quoted(.0))]
+    Duration(String),
+    #[error("give the time zone in activePeriod.timezone, not in the cron expression")]
+    ZoneInCron,
+    #[error("{} must have five fields: minute, hour, day, month and weekday", quoted(.0))]
+    Fields(String),
+    #[error("{} is no {name} ({} to {})", quoted(text), range.0, range.1)]
+    Value { text: String, name: &'static str, range: (u8, u8) },
+    #[error(transparent)]
+    Cron(#[from] croner::errors::CronError),
+}
+
+fn time_zone(name: &str) -> Result<TimeZone, Fault> {
     match TimeZone::get(name) {
         _ if name == "Local" => Ok(TimeZone::system()),
         Ok(zone) if zone.iana_name() == Some(name) => Ok(zone),
-        _ => Err(format!("{} is not an IANA time zone, such as Europe/Paris", quoted(name))),
+        _ => Err(Fault::Zone(name.into())),
     }
 }
 
 /// Go's syntax: `90m`, `1.5h`, `2h45m`.
-fn duration(text: &str) -> Result<SignedDuration, String> {
-    let bad = || format!("{} is not a duration, such as 2h45m; the units are h, m, s, ms, us and ns", quoted(text));
+fn duration(text: &str) -> Result<SignedDuration, Fault> {
+    let bad = || Fault::Duration(text.into());
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Ok(SignedDuration::ZERO);
@@ -167,9 +178,9 @@ impl Field {
 }
 
 /// Reads the cron dialect that Agones takes, and hands it to croner as plain lists, on which all dialects agree.
-fn starts(text: &str) -> Result<Starts, String> {
+fn starts(text: &str) -> Result<Starts, Fault> {
     if text.contains("TZ") {
-        return Err("give the time zone in activePeriod.timezone, not in the cron expression".into());
+        return Err(Fault::ZoneInCron);
     }
     if let Some(step) = text.strip_prefix("@every ") {
         return Ok(Starts::Every(duration(step)?.as_secs().max(1)));
@@ -183,12 +194,15 @@ fn starts(text: &str) -> Result<Starts, String> {
         fields => fields,
     };
     if expanded.split_whitespace().count() != FIELDS.len() {
-        return Err(format!("{} must have five fields: minute, hour, day, month and weekday", quoted(text)));
+        return Err(Fault::Fields(text.into()));
     }
     let mut lists = Vec::new();
     for (part, field) in expanded.split_whitespace().zip(&FIELDS) {
-        let Field { name, first, last, .. } = field;
-        lists.push(field.values(part).ok_or_else(|| format!("{} is no {name} ({first} to {last})", quoted(part)))?);
+        lists.push(field.values(part).ok_or_else(|| Fault::Value {
+            text: part.into(),
+            name: field.name,
+            range: (field.first, field.last),
+        })?);
     }
     let days_in = |month: &u8| jiff::civil::date(2000, *month as i8, 1).days_in_month() as u8;
     if lists[4].is_empty() && lists[3].iter().map(days_in).max().is_some_and(|most| lists[2].first() > Some(&most)) {
@@ -204,7 +218,7 @@ fn starts(text: &str) -> Result<Starts, String> {
     };
     let pattern = lists.iter().map(spell).collect::<Vec<_>>().join(" ");
     let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
-    parser.parse(&pattern).map(|cron| Starts::Cron(Box::new(cron))).map_err(|error| error.to_string())
+    Ok(Starts::Cron(Box::new(parser.parse(&pattern)?)))
 }
 
 #[cfg(test)]
@@ -300,7 +314,7 @@ mod tests {
             assert!(starts(bad).is_err(), "{bad}");
         }
         assert!(starts("CRON_TZ=UTC 0 0 * * *").is_err() && time_zone("europe/paris").is_err());
-        assert_eq!(duration("1.5h30m"), Ok(SignedDuration::from_hours(2)));
+        assert_eq!(duration("1.5h30m").unwrap(), SignedDuration::from_hours(2));
         for bad in ["2d", "5", "h", "1h 5m", "1..2s", "-", "9999999h"] {
             assert!(duration(bad).is_err(), "{bad}");
         }

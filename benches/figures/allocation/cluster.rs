@@ -94,7 +94,7 @@ pub async fn run(report: &mut Report) {
 /// What an allocation writes.
 fn same_write(_: &Value) -> Value {
     let (mut patch, id) = (allocation_patch(), format!("{:016x}", fastrand::u64(..)));
-    patch["metadata"]["annotations"][keys::ALLOCATIONS] = json!(format!("1 1 {id}!"));
+    patch["metadata"]["annotations"][keys::ALLOCATIONS] = json!(format!("2 1 0! 0 1800000000 {}", &id[..11]));
     patch["metadata"]["annotations"][keys::ALLOCATION_ID] = json!(id);
     patch
 }

@@ -151,7 +151,7 @@ async fn ceiling(etcd: &Etcd, records: usize, keys: usize) -> Rate {
     cluster.prefix = format!("/ceiling-{keys}/");
     let (cluster, started) = (Arc::new(cluster), Instant::now());
     let writer = async |writer: usize| {
-        let (connection, mut count) = (cluster.connect().await.unwrap(), 0);
+        let (connection, mut count) = (cluster.connect(0).await.unwrap(), 0);
         let value = bytes::Bytes::from(vec![b'x'; RECORD_BYTES * records / keys]);
         while started.elapsed() < Duration::from_secs(2) {
             let puts = (count..count + keys).map(|key| (format!("{writer}-{key}"), value.clone(), None)).collect();

@@ -1,4 +1,5 @@
-//! The allocator: on a real API server, with a ledger, on the in-memory store, its index alone, and its memory.
+//! The allocator: on a real API server, with a ledger, on the in-memory store, its index alone, its memory, and
+//! beside costly requests.
 
 pub mod cluster;
 pub mod engine;
@@ -6,6 +7,7 @@ pub mod index;
 #[cfg(feature = "etcd")]
 pub mod ledger;
 pub mod memory;
+pub mod neighbours;
 
 use lanista_api::proto::AllocationRequest;
 use lanista_chaos::load::{Plan, Protocol};

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use lanista_api::resources::State;
 
-use super::{Promise, Violation};
-use crate::history::{Answer, Call, History, Revision};
+use super::{Promise, Violation, timing};
+use crate::history::{Act, Answer, Call, History, Outcome, Revision};
 use crate::workload::Pool;
 
 /// An allocation's place in its server's history.
@@ -27,13 +27,19 @@ impl<'a> Stay<'a> {
         self.revisions[..self.start].last().filter(|_| !self.first().after_gap)
     }
 
-    /// Where the unbroken run of Allocated states that holds it begins.
+    /// Where the match that holds it begins.
     fn spell(&self) -> usize {
-        self.revisions[..self.start].iter().rposition(|revision| !revision.is(State::Allocated)).map_or(0, |at| at + 1)
+        self.revisions[..self.start].iter().rposition(|revision| !revision.goes_on()).map_or(0, |at| at + 1)
     }
 
     fn end(&self) -> Option<&'a Revision> {
-        self.revisions[self.start..].iter().find(|revision| !revision.is(State::Allocated))
+        self.revisions[self.start..].iter().find(|revision| !revision.goes_on())
+    }
+
+    /// The start of its server's next match.
+    fn successor(&self) -> Option<&'a Revision> {
+        let mut later = self.revisions[self.start..].iter().skip_while(|revision| revision.goes_on());
+        later.find(|revision| revision.is(State::Allocated))
     }
 
     /// From when a cause outside lanista may have ended it.
@@ -43,8 +49,12 @@ impl<'a> Stay<'a> {
     }
 
     /// Whether it took a Ready server, whose game then let its time to confirm run out.
-    fn went_unconfirmed(&self, call: &Call, id: u64, end: &Revision) -> bool {
-        call.wish.ack_timeout.is_some_and(|timeout| end.at >= self.first().at + timeout)
+    fn went_unconfirmed(&self, history: &History, call: &Call, id: u64, end: &Revision) -> bool {
+        let ran_out = |timeout| {
+            end.at >= self.first().at + timeout
+                && !timing::confirmed_in_time(history, (self.first(), id), timeout, end.at)
+        };
+        call.wish.ack_timeout.is_some_and(ran_out)
             && self.spell() == self.start
             && end.state == State::Shutdown
             && self.revisions.iter().all(|revision| revision.version > end.version || revision.confirmed != Some(id))
@@ -68,6 +78,9 @@ pub(super) fn check(history: &History, found: &mut Vec<Violation>) {
             report(Promise::Durable, call.ended, format!("{wish} got {server}, which never recorded {id:016x}"));
             continue;
         };
+        if let Some(next) = stay.successor().filter(|next| next.version <= call.view.0) {
+            report(Promise::OneServerAKey, call.ended, format!("{wish} got a match that it has no part in: {next}"));
+        }
         by_wish.entry(wish.number).or_default().push((call, *stay));
         if let Some(other) = by_id.insert(*id, wish) {
             if other.number != wish.number {
@@ -83,14 +96,15 @@ pub(super) fn check(history: &History, found: &mut Vec<Violation>) {
         let rival = by_spell.insert((&first.uid, stay.spell()), wish).filter(|_| wish.pool == Pool::Matches);
         if let Some(other) = rival {
             report(Promise::HandedOutOnce, first.at, format!("{server} went to {other} and to {wish}"));
-        } else if let Some(before) = stay.before().filter(|before| !before.is_available()) {
+        } else if let Some(before) = stay.before().filter(|before| !before.has_room()) {
             report(Promise::HandedOutOnce, first.at, format!("{wish} got a server that was not free: {before}"));
         }
         if let Some(end) = stay.end()
             && stay.excused_at(history).is_none_or(|at| at > end.at)
-            && !stay.went_unconfirmed(call, *id, end)
+            && !stay.went_unconfirmed(history, call, *id, end)
         {
-            report(Promise::Durable, end.at, format!("{wish} got {server}, which was then {}", end.condition()));
+            let promise = if end.is_taken_by_game { Promise::HandedOutOnce } else { Promise::Durable };
+            report(promise, end.at, format!("{wish} got {server}, which was then {}", end.condition()));
         }
         if call.wish.wait_for_ack && stay.revisions.iter().all(|revision| revision.confirmed.is_none()) {
             report(Promise::Durable, call.ended, format!("{wish} got {server}, whose game never confirmed"));
@@ -98,6 +112,18 @@ pub(super) fn check(history: &History, found: &mut Vec<Violation>) {
     }
     by_wish.values().for_each(|answers| repeats(history, answers, found));
     refusals(history, found);
+    own_matches(history, found);
+}
+
+/// A game that is told that its server is its own has taken it by then.
+fn own_matches(history: &History, found: &mut Vec<Violation>) {
+    for deed in history.deeds.iter().filter(|deed| deed.act == Act::Allocate) {
+        let (Outcome::Done(told), Some(revisions)) = (deed.outcome, history.servers.get(&deed.uid)) else { continue };
+        if !revisions.iter().any(|revision| revision.is_taken_by_game && (deed.at..=told).contains(&revision.at)) {
+            let detail = format!("the game of {} {deed}, and the store had not said so", revisions[0].name);
+            found.push(Violation::new(Promise::HandedOutOnce, told, detail));
+        }
+    }
 }
 
 /// A key is remembered while its server stays Allocated, so two answers may differ only once one of them is over.

@@ -6,33 +6,8 @@ use lanista_api::Version;
 use lanista_api::resources::State;
 
 use super::{Promise, Violation};
-use crate::history::{Answer, Entry, Excuse, History, Revision};
+use crate::history::{Answer, Excuse, History, Revision};
 use crate::workload::Pool;
-
-/// Each state's count is the players that wishes have added, less those who the game says have left.
-pub(super) fn counters(history: &History, found: &mut Vec<Violation>) {
-    let unborn = Revision::default();
-    for revisions in history.servers.values() {
-        let mut repeats = 0;
-        for (before, now) in [&unborn].into_iter().chain(revisions).zip(revisions) {
-            // A key may come back to a server that has forgotten it, and then leaves no new mark.
-            let keyed = |revision: &Revision| revision.marks.iter().filter(|(_, keyed)| *keyed).count();
-            let added = now.journal.iter().filter(|entry| entry.key.is_some() && !before.records(entry.id));
-            repeats += (added.clone().count() + keyed(before)).saturating_sub(keyed(now));
-            let held = |entry: &&Entry| before.journal.iter().any(|earlier| earlier.key == entry.key);
-            if before.is(State::Allocated) && !now.after_gap && added.clone().any(|entry| held(&entry)) {
-                let detail = format!("one key was applied twice to {now}");
-                found.push(Violation::new(Promise::OneServerAKey, now.at, detail));
-            }
-            let joined = if now.pool == Pool::Rooms { (now.marks.len() + repeats) as i64 } else { 0 };
-            if now.players.count != joined - now.left || now.players.count > now.players.capacity {
-                let detail = format!("{joined} players joined and {} left, and the store has {now}", now.left);
-                found.push(Violation::new(Promise::CountersAddUp, now.at, detail));
-                break;
-            }
-        }
-    }
-}
 
 /// The answer is false if one server was available in every state that the replica could have been looking at.
 pub(super) fn none_available(history: &History, found: &mut Vec<Violation>) {
@@ -65,26 +40,6 @@ pub(super) fn none_available(history: &History, found: &mut Vec<Violation>) {
                 let detail = format!("{} found none at {}, while {name} was free", call.wish, call.replica);
                 found.push(Violation::new(Promise::TrueNone, call.ended, detail));
             }
-        }
-    }
-}
-
-/// In the end one server at most holds each key, unless no replica that still runs saw which came first.
-pub(super) fn keys(history: &History, found: &mut Vec<Violation>) {
-    let mut holders = BTreeMap::<u128, Vec<&Revision>>::new();
-    for server in history.current().filter(|server| server.is(State::Allocated)) {
-        for Entry { id, key } in &server.journal {
-            let written = history.servers[&server.uid].iter().find(|revision| revision.records(*id));
-            key.zip(written).into_iter().for_each(|(key, written)| holders.entry(key).or_default().push(written));
-        }
-    }
-    for holders in holders.values_mut() {
-        holders.sort_by_key(|holder| holder.version);
-        if let [first, .., last] = holders[..]
-            && last.version > history.unwatched_through
-        {
-            let detail = format!("{} and {} both hold one key to the end", first.name, last.name);
-            found.push(Violation::new(Promise::OneServerAKey, last.at, detail));
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Each rule, on a history that keeps it and on one that does not.
 
+use std::time::Duration;
+
 use lanista_api::Version;
-use lanista_api::resources::{Counter, State};
+use lanista_api::resources::{Counter, List, State};
 
 use super::*;
-use crate::history::{Answer, Call, Entry, Excuse, Revision, Term};
+use crate::history::{Act, Answer, Call, Deed, Entry, Excuse, Fault, Outcome, Reach, Revision, Term};
 use crate::workload::{Pool, Wish};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -49,6 +51,36 @@ impl Story {
     fn excuse(mut self, name: &str, up_to: u64) -> Self {
         self.0.excuses.entry(name.into()).or_default().push(Excuse { at: Duration::ZERO, up_to: Version(up_to) });
         self
+    }
+
+    /// At the time of the latest version.
+    fn deed(mut self, name: &str, act: Act, outcome: Outcome) -> Self {
+        self.0.deeds.push(Deed { uid: name.into(), act, at: SECOND * self.0.version.0 as u32, outcome });
+        self
+    }
+
+    fn fault(mut self, at: Duration, lasts: Duration, reach: Reach) -> Self {
+        self.0.faults.push(Fault { what: String::new(), at, lasts, reach });
+        self
+    }
+
+    fn pass(mut self, seconds: u64) -> Self {
+        self.0.version.0 += seconds;
+        self
+    }
+
+    fn room(self, name: &str) -> Self {
+        self.put(name, State::Ready, |server| (server.pool, server.players.capacity) = (Pool::Rooms, 9))
+    }
+
+    fn join(self, name: &str, id: u64, key: Option<u128>) -> Self {
+        let mut story = self.write(name, id, id, key);
+        story.0.servers.get_mut(name).unwrap().last_mut().unwrap().players.count += 1;
+        story
+    }
+
+    fn taken_by_game(self, name: &str) -> Self {
+        self.put(name, State::Allocated, |server| server.last_allocated = Some(server.version.to_string()))
     }
 
     fn broken(&self) -> Vec<Promise> {
@@ -153,4 +185,95 @@ fn terms_may_touch_and_not_overlap() {
     let broken = |second| Story(History { terms: vec![term("a", 0, 5), second], ..History::default() }).broken();
     assert_eq!(broken(term("b", 5, 9)), []);
     assert_eq!(broken(term("b", 4, 4)), [Promise::OneLeader]);
+}
+
+#[test]
+fn only_joins_in_flight_or_a_fault_may_bring_players_to_a_game_that_has_ended() {
+    let joined_after =
+        |seconds| Story::default().room("x").deed("x", Act::Crash, Outcome::Unknown).pass(seconds).join("x", 1, None);
+    assert_eq!(joined_after(0).broken(), []);
+    assert_eq!(joined_after(1).broken(), [Promise::Ends]);
+    assert_eq!(joined_after(1).fault(SECOND, SECOND, Reach::Nobody).broken(), [Promise::Ends]);
+    assert_eq!(joined_after(1).fault(SECOND, SECOND, Reach::Somebody).broken(), []);
+}
+
+#[test]
+fn a_shutdown_is_stored_in_the_end_whatever_the_faults() {
+    let ended_as = |state| {
+        let story = Story::default().ready("x").deed("x", Act::Shutdown, Outcome::Unknown).put("x", state, |_| {});
+        story.fault(SECOND, SECOND, Reach::Somebody).pass(5).ready("y").grant("y", wish(1)).broken()
+    };
+    assert_eq!(ended_as(State::Shutdown), []);
+    assert_eq!(ended_as(State::Ready), [Promise::Ends]);
+}
+
+#[test]
+fn an_outage_does_not_count_against_the_time_to_confirm() {
+    let reclaimed = |reach| {
+        let story = Story::default().ready("x").grant("x", Wish { ack_timeout: Some(SECOND * 3), ..wish(1) });
+        let story = story.pass(4).deed("x", Act::Confirm(1), Outcome::Unknown).put("x", State::Shutdown, |_| {});
+        story.fault(SECOND * 3, SECOND * 3, reach).broken()
+    };
+    assert_eq!(reclaimed(Reach::Outage), [Promise::Durable]);
+    assert_eq!(reclaimed(Reach::Nobody), []);
+    assert_eq!(reclaimed(Reach::Somebody), []);
+}
+
+#[test]
+fn a_key_leaves_a_match_only_once_it_is_old() {
+    let dropped_after = |seconds| {
+        let story = Story::default().room("x").join("x", 1, Some(1)).pass(seconds);
+        story.put("x", State::Allocated, |server| server.journal.clear()).broken()
+    };
+    assert_eq!(dropped_after(500), [Promise::OneServerAKey]);
+    assert_eq!(dropped_after(600), []);
+}
+
+#[test]
+fn a_loser_gives_up_its_seat_with_its_key() {
+    let count_after = |count| {
+        let story = Story::default().room("x").room("y").join("x", 1, Some(1)).join("y", 2, None).join("y", 3, Some(1));
+        story
+            .put("y", State::Allocated, |server| (server.journal[1].key, server.players.count) = (None, count))
+            .broken()
+    };
+    assert_eq!(count_after(1), []);
+    assert_eq!(count_after(2), [Promise::CountersAddUp]);
+    assert_eq!(count_after(0), [Promise::CountersAddUp]);
+}
+
+#[test]
+fn a_game_may_take_its_server_only_from_nobody_and_its_old_keys_then_return_nothing() {
+    assert_eq!(granted().taken_by_game("x").broken(), [Promise::HandedOutOnce]);
+    let told = |story: Story| story.deed("x", Act::Allocate, Outcome::Done(SECOND * 2));
+    assert_eq!(told(Story::default().ready("x")).taken_by_game("x").broken(), []);
+    assert_eq!(told(Story::default().ready("x")).pass(1).taken_by_game("x").broken(), [Promise::HandedOutOnce]);
+
+    let keyed = Wish { keyed: true, ..wish(1) };
+    let reused = || Story::default().ready("x").grant("x", keyed).excuse("x", 2).ready("x").taken_by_game("x");
+    assert_eq!(reused().broken(), []);
+    assert_eq!(reused().answer(keyed, Answer::granted("x", "1")).broken(), [Promise::OneServerAKey]);
+}
+
+#[test]
+fn a_seat_in_a_lobby_is_held_from_its_answer_until_the_game_frees_it() {
+    let with = |story: Story, guests: &[&str]| {
+        let guests = List { capacity: 1, values: guests.iter().map(|guest| (*guest).into()).collect() };
+        story.put("x", State::Allocated, |server| (server.pool, server.guests) = (Pool::Lobbies, guests))
+    };
+    let added = |outcome| with(with(Story::default(), &[]).deed("x", Act::AddGuest("a".into()), outcome), &["a"]);
+    let done = || added(Outcome::Done(SECOND * 2));
+    assert_eq!(done().broken(), []);
+    assert_eq!(added(Outcome::Done(SECOND)).broken(), [Promise::SeatsKept]);
+    assert_eq!(added(Outcome::Refused).broken(), [Promise::SeatsKept]);
+    assert_eq!(with(done(), &["b"]).broken(), [Promise::SeatsKept]);
+    assert_eq!(with(done().deed("x", Act::RemoveGuest("a".into()), Outcome::Unknown), &["b"]).broken(), []);
+}
+
+#[test]
+fn a_call_may_wait_long_only_for_a_fault() {
+    let answered_at = |second| granted().deed("x", Act::CountRound, Outcome::Done(SECOND * second));
+    assert_eq!(answered_at(4).broken(), []);
+    assert_eq!(answered_at(5).broken(), [Promise::GamesHeard]);
+    assert_eq!(answered_at(5).fault(SECOND, SECOND, Reach::Outage).broken(), []);
 }

@@ -35,10 +35,22 @@ impl Cluster {
     pub async fn service_account(&self, namespace: &str, name: &str) -> Result<PathBuf, Error> {
         let metadata = json!({ "namespace": namespace, "name": name });
         self.apply(&json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata })).await?;
-        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
-        let issued =
-            succeeded(self.request("POST", &path, &json!({ "spec": { "expirationSeconds": 86_400 } })).await?)?;
-        self.write_kubeconfig(self.address, json!({ "token": issued["status"]["token"] }))
+        self.token_kubeconfig(self.address, namespace, name, None).await
+    }
+
+    /// A kubeconfig that leads to `server`, with a new token of an account. With `pod`, the token is bound to it.
+    pub async fn token_kubeconfig(
+        &self,
+        server: SocketAddr,
+        namespace: &str,
+        account: &str,
+        pod: Option<&str>,
+    ) -> Result<PathBuf, Error> {
+        let pod = pod.map(|pod| json!({ "apiVersion": "v1", "kind": "Pod", "name": pod }));
+        let asked = json!({ "spec": { "expirationSeconds": 30 * 86_400, "boundObjectRef": pod } });
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let issued = succeeded(self.request("POST", &path, &asked).await?)?;
+        self.write_kubeconfig(server, json!({ "token": issued["status"]["token"] }))
     }
 
     /// Gives a user an array of RBAC rules, in one namespace or in all, and waits until they hold.

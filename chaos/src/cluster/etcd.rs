@@ -1,4 +1,4 @@
-//! An etcd of one member on loopback: the control plane's, or a ledger's.
+//! A member of an etcd on loopback: the control plane's, or a ledger's.
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -13,6 +13,8 @@ pub struct Etcd {
     process: Mutex<Option<Process>>,
     /// For clients. The next is for peers.
     port: u16,
+    /// Every member's port for clients, which is also its name.
+    members: Vec<u16>,
     flags: Vec<String>,
     folder: Scratch,
 }
@@ -22,8 +24,27 @@ impl Etcd {
     /// serves TLS.
     pub async fn start(durable: bool, mut flags: Vec<String>) -> Result<Self, Error> {
         flags.extend((!durable).then(|| "--unsafe-no-fsync".into()));
-        let etcd = Self { process: Mutex::default(), port: free_ports(2)?, flags, folder: Scratch::new()? };
+        // Its one member waits out an election before it serves.
+        flags.extend(["--heartbeat-interval=50".into(), "--election-timeout=250".into()]);
+        let port = free_ports(2)?;
+        Self::start_member(port, vec![port], flags).await
+    }
+
+    /// The members of one etcd, with etcd's own timing of elections.
+    pub async fn start_cluster(size: usize) -> Result<Vec<Self>, Error> {
+        let ports = (0..size).map(|_| free_ports(2)).collect::<Result<Vec<_>, _>>()?;
+        let start = |port: &u16| Self::start_member(*port, ports.clone(), vec!["--unsafe-no-fsync".into()]);
+        futures::future::try_join_all(ports.iter().map(start)).await
+    }
+
+    async fn start_member(port: u16, members: Vec<u16>, flags: Vec<String>) -> Result<Self, Error> {
+        let etcd = Self { process: Mutex::default(), port, members, flags, folder: Scratch::new()? };
         etcd.restart().await.map(|()| etcd)
+    }
+
+    /// For clients.
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     pub fn url(&self) -> String {
@@ -44,6 +65,14 @@ impl Etcd {
         self.process.lock().take();
     }
 
+    /// Stops it cleanly, so that a leader hands over first.
+    pub async fn stop(&self) {
+        let process = self.process.lock().take();
+        if let Some(process) = process {
+            process.terminate().await;
+        }
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.process.lock().iter().for_each(|process| process.signal(signal));
     }
@@ -51,20 +80,19 @@ impl Etcd {
     /// Starts it, after killing the one that runs, and waits until it listens.
     pub async fn restart(&self) -> Result<(), Error> {
         self.kill();
-        let (clients, peers) = (self.url(), format!("http://127.0.0.1:{}", self.port + 1));
+        let peer_url = |port: u16| format!("http://127.0.0.1:{}", port + 1);
+        let members: Vec<_> = self.members.iter().map(|port| format!("{port}={}", peer_url(*port))).collect();
+        let (clients, peers) = (self.url(), peer_url(self.port));
         let mut command = Command::new("etcd");
         command.current_dir(self.folder.path()).env("NO_PROXY", "*").args([
-            "--name=local",
+            &format!("--name={}", self.port),
             "--data-dir=etcd",
             &format!("--listen-client-urls={clients}"),
             &format!("--advertise-client-urls={clients}"),
             &format!("--listen-peer-urls={peers}"),
             &format!("--initial-advertise-peer-urls={peers}"),
-            &format!("--initial-cluster=local={peers}"),
+            &format!("--initial-cluster={}", members.join(",")),
             "--quota-backend-bytes=8589934592",
-            // Its one member waits out an election before it serves.
-            "--heartbeat-interval=50",
-            "--election-timeout=250",
         ]);
         *self.process.lock() = Some(Process::spawn(command.args(&self.flags))?);
         let address = (Ipv4Addr::LOCALHOST, self.port);

@@ -2,6 +2,7 @@
 //! kube-controller-manager, each taken from `PATH`.
 
 mod access;
+mod chart;
 mod credentials;
 mod etcd;
 mod ports;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+pub use self::chart::Account;
 use self::credentials::Authority;
 pub use self::etcd::Etcd;
 pub use self::ports::free_ports;
@@ -102,7 +104,8 @@ impl Cluster {
         }
         // Last, since it looks for new kinds only twice a minute.
         if cluster.options.controller_manager {
-            cluster.controller_manager = Some(Process::spawn(&mut cluster.controller_manager_command())?);
+            cluster.controller_manager =
+                Some(Process::spawn(&mut programs::controller_manager(cluster.folder.path()))?);
         }
         Ok(cluster)
     }
@@ -134,7 +137,8 @@ impl Cluster {
     /// Starts the API server on the same port, after killing the one that runs, and waits until it is ready.
     pub async fn start_api_server(&self) -> Result<(), Error> {
         self.stop_api_server();
-        *self.api_server.lock() = Some(Process::spawn(&mut self.api_server_command())?);
+        let mut command = programs::api_server(self.folder.path(), &self.etcd_url(), self.address.port());
+        *self.api_server.lock() = Some(Process::spawn(command.args(&self.options.api_server_flags))?);
         until_running(&self.api_server, || async {
             let answers = async |path| matches!(self.request("GET", path, &Value::Null).await, Ok((200, _)));
             answers("/readyz").await && answers("/api/v1/namespaces/default").await

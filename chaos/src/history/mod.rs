@@ -1,22 +1,29 @@
 //! What clients saw, what the store held and what was done to the system, on one clock.
 
+mod deed;
+mod promise;
 mod revision;
 #[cfg(test)]
 mod tests;
+pub(crate) mod wish;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use lanista_api::resources::State;
 use lanista_api::{Key, Kind, Version};
 use lanista_store::{Change, Scope, SharedStore, follow};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-pub(crate) use self::revision::{Entry, Revision};
-use crate::check::{Promise, Violation};
-use crate::workload::Wish;
+pub(crate) use self::deed::{Act, Deed, Outcome};
+pub(crate) use self::promise::{Promise, Violation};
+#[cfg(test)]
+pub(crate) use self::revision::Entry;
+pub(crate) use self::revision::Revision;
+use self::wish::Wish;
 
 /// Times count from the start of the run.
 #[derive(Debug, Default)]
@@ -31,6 +38,7 @@ pub(crate) struct History {
     pub excuses: BTreeMap<Arc<str>, Vec<Excuse>>,
     /// Excuses that name the last allocation which they cover, until [`Log::take`] finds its version.
     pub unresolved: Vec<(Arc<str>, Duration, u64)>,
+    pub deeds: Vec<Deed>,
     pub terms: Vec<Term>,
     pub faults: Vec<Fault>,
     /// Writes up to this version may have been seen in order by no replica that still runs.
@@ -105,6 +113,17 @@ pub(crate) struct Fault {
     pub what: String,
     pub at: Duration,
     pub lasts: Duration,
+    pub reach: Reach,
+}
+
+/// Whom a fault keeps from acting in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// It strikes only games and fleets.
+    Nobody,
+    /// The store is there for nobody.
+    Outage,
+    Somebody,
 }
 
 /// A history that is being written. Clones share it.
@@ -136,8 +155,15 @@ impl Log {
         history
     }
 
-    pub fn fault(&self, what: String, lasts: Duration) {
-        self.lock().faults.push(Fault { what, at: self.now(), lasts });
+    pub fn fault(&self, what: String, lasts: Duration, reach: Reach) {
+        self.lock().faults.push(Fault { what, at: self.now(), lasts, reach });
+    }
+
+    /// Returns its place among the deeds.
+    pub fn deed(&self, uid: &str, act: Act) -> usize {
+        let (at, deeds) = (self.now(), &mut self.lock().deeds);
+        deeds.push(Deed { uid: uid.into(), act, at, outcome: Outcome::Unknown });
+        deeds.len() - 1
     }
 
     pub fn excuse(&self, uid: &str, up_to: Version) {
@@ -214,7 +240,13 @@ impl Log {
 }
 
 impl History {
-    pub fn add(&mut self, revision: Revision) {
+    pub fn add(&mut self, mut revision: Revision) {
+        // An allocator's write would have left an id.
+        revision.is_taken_by_game = self.latest(&revision.name).is_some_and(|before| {
+            (revision.is(State::Allocated) && !revision.after_gap)
+                && revision.last_allocated != before.last_allocated
+                && revision.journal.last().is_none_or(|entry| before.records(entry.id))
+        });
         match revision.is_gone {
             true => self.present.remove(&revision.name),
             false => self.present.insert(revision.name.clone(), revision.uid.clone()),
@@ -249,6 +281,14 @@ impl History {
         self.present.values().filter_map(|uid| self.servers.get(uid)?.last())
     }
 
+    /// Tells, for any time, the latest version that had been recorded by then.
+    pub fn versions(&self) -> impl Fn(Duration) -> Option<Version> + use<> {
+        let mut seen: Vec<_> =
+            self.servers.values().flatten().map(|revision| (revision.at, revision.version)).collect();
+        seen.sort();
+        move |time| seen[..seen.partition_point(|(at, _)| *at <= time)].last().map(|seen| seen.1)
+    }
+
     /// Everything in order of time, a line each.
     pub fn timeline(&self) -> Vec<String> {
         let faults = self
@@ -265,7 +305,10 @@ impl History {
             };
             (*ended, format!("{wish}, sent to {replica} at {:.3}: {answer}", sent.as_secs_f64()))
         });
-        let mut lines: Vec<_> = faults.chain(terms).chain(revisions).chain(calls).collect();
+        let deeds = self.deeds.iter().filter_map(|deed| {
+            Some((deed.at, format!("the game of {} {deed}", self.servers.get(&deed.uid)?.first()?.name)))
+        });
+        let mut lines: Vec<_> = faults.chain(terms).chain(deeds).chain(revisions).chain(calls).collect();
         lines.sort_by_key(|(at, _)| *at);
         lines.into_iter().map(|(at, line)| format!("{:8.3} {line}", at.as_secs_f64())).collect()
     }

@@ -176,7 +176,7 @@ impl Fault {
             Self::RollOut => {
                 let template = trial.template.fetch_add(1, Relaxed) + 1;
                 let number = trial.fault(format!("roll the fleets to template {template}"));
-                for pool in Pool::ALL {
+                for pool in Pool::PLAIN {
                     persist(async || workload.roll_out(store, pool, template).await).await?;
                 }
                 number
@@ -203,7 +203,7 @@ async fn persist(write: impl AsyncFn() -> Result<(), lanista_store::StoreError>)
     Ok(write().await?)
 }
 
-async fn restart(replica: &Replica, trial: &Trial) -> Result<(), Error> {
+pub(super) async fn restart(replica: &Replica, trial: &Trial) -> Result<(), Error> {
     if let Some(process) = replica.retire() {
         let status = timeout(PATIENCE, process.terminate()).await.ok();
         if !status.is_some_and(|status| status.success()) {

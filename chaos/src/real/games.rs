@@ -1,6 +1,7 @@
 //! Ends matches, so that servers are replaced, and can run each server's sidecar in this process.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,18 +9,39 @@ use std::time::Duration;
 use lanista_api::resources::State;
 use lanista_api::{Key, Kind};
 use lanista_sidecar::{Link, Settings};
-use lanista_store::{SharedStore, StoreError};
+use lanista_store::{KubeSettings, KubeStore, SharedStore, StoreError};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::check::Promise;
+use crate::cluster::{Account, Cluster};
 use crate::history::{Excuse, Log, Revision};
 use crate::workload::{self, ROUNDS, Workload};
 
 /// The mean time between two updates of a counter by one game.
 const UPDATE_PERIOD: Duration = Duration::from_secs(60);
+
+/// Gives each sidecar the token of its own Pod, as a kubelet does.
+#[derive(Clone)]
+pub(super) struct Tokens {
+    pub cluster: Arc<Cluster>,
+    pub account: Account,
+}
+
+impl Tokens {
+    /// Asks until the API server is there to answer.
+    pub async fn kubeconfig(&self, pod: &str) -> PathBuf {
+        loop {
+            match self.account.kubeconfig_of_pod(&self.cluster, pod).await {
+                Ok(kubeconfig) => return kubeconfig,
+                Err(_) => sleep(Duration::from_millis(200)).await,
+            }
+        }
+    }
+}
 
 pub(super) struct Games {
     /// Once cancelled, no more matches end.
@@ -29,14 +51,14 @@ pub(super) struct Games {
     pub has_ledger: bool,
     log: Log,
     store: SharedStore,
-    sidecars: Option<SharedStore>,
+    sidecars: Option<Tokens>,
     workload: Workload,
     seed: u64,
     updates: AtomicUsize,
 }
 
 impl Games {
-    pub fn new(log: Log, store: SharedStore, sidecars: Option<SharedStore>, workload: Workload, seed: u64) -> Self {
+    pub fn new(log: Log, store: SharedStore, sidecars: Option<Tokens>, workload: Workload, seed: u64) -> Self {
         let (calm, long_matches, updates) = (CancellationToken::new(), AtomicUsize::new(10), AtomicUsize::new(0));
         Self { calm, long_matches, has_ledger: false, log, store, sidecars, workload, seed, updates }
     }
@@ -100,7 +122,7 @@ impl Games {
     }
 
     async fn play(self: Arc<Self>, server: Revision, mut random: fastrand::Rng) {
-        let (Some(store), mut settings) = (self.sidecars.clone(), Settings::default()) else { return };
+        let (Some(tokens), mut settings) = (self.sidecars.clone(), Settings::default()) else { return };
         if self.has_ledger && random.u8(..4) == 0 {
             let annotations = json!({ lanista_api::keys::SDK_VERSION: "1.60.0" });
             let patch =
@@ -108,12 +130,18 @@ impl Games {
             return self.as_agones(&self.workload.key(&server.name), patch).await;
         }
         settings.seed = random.u64(..);
+        let kubeconfig = tokens.kubeconfig(&server.name).await;
+        let store = match KubeStore::connect(Some(&kubeconfig), KubeSettings::default()).await {
+            Ok(store) => Arc::new(store),
+            Err(error) => return self.log.found(Promise::Runs, format!("the sidecar of {}: {error}", server.name)),
+        };
+        _ = std::fs::remove_file(kubeconfig);
         let (sdk, link) = Link::connect(store, self.workload.key(&server.name), settings).await;
         sdk.ready();
         let count = async {
             loop {
                 sleep(UPDATE_PERIOD.mul_f64(2.0 * random.f64())).await;
-                self.updates.fetch_add(sdk.update_counter(ROUNDS, None, None, 1).is_ok().into(), Relaxed);
+                self.updates.fetch_add(sdk.update_counter(ROUNDS, None, None, 1).await.is_ok().into(), Relaxed);
             }
         };
         futures::future::join(link.run(CancellationToken::new()), self.calm.run_until_cancelled::<_>(count)).await;

@@ -7,6 +7,7 @@ mod pods;
 mod soak;
 mod stack;
 mod trial;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,7 +18,8 @@ use tokio_util::sync::CancellationToken;
 pub use self::faults::Fault;
 pub use self::pods::{PodKills, Victims};
 pub use self::soak::Soak;
-use self::stack::{Role, Stack};
+use self::stack::{Role, Sidecars, Stack};
+pub use self::upgrade::{Release, Upgrade};
 use crate::Report;
 use crate::cluster::Error;
 use crate::workload::Pool;
@@ -83,7 +85,8 @@ impl Local {
             .run_until_cancelled(Stack::start(&self.program, proxied, self.ledger))
             .await
             .ok_or_else(interrupted)??;
-        let mut trial = stack.trial(&self.settings, self.sidecars || self.ledger).await?;
+        let sidecars = if self.sidecars || self.ledger { Sidecars::InProcess } else { Sidecars::None };
+        let mut trial = stack.trial(&self.settings, sidecars).await?;
         trial.fill(&[(Pool::Matches, servers - servers / 4), (Pool::Rooms, servers / 4)]).await?;
 
         let faults = async {
@@ -105,7 +108,7 @@ impl Local {
             }
             Ok(())
         };
-        let outcome = trial.under_load(&Pool::ALL, faults).await;
+        let outcome = trial.under_load(&Pool::PLAIN, faults).await;
         let mut report = trial.finish("Faults on real processes", outcome).await;
         report.describe(format!(
             "3 allocators and 2 controllers on a local API server and etcd, with {servers} servers on simulated \

@@ -101,7 +101,7 @@ impl PodKills {
 
     async fn ready_pods(&self) -> Result<Vec<Pod>, Error> {
         let labels = vec![(PRODUCT.0.into(), PRODUCT.1.into())];
-        let scope = Scope { namespace: Some(self.system_namespace.clone()), labels, name: None };
+        let scope = Scope { namespace: Some(self.system_namespace.clone()), labels, ..Scope::default() };
         let pods: Vec<Pod> = workload::list(&self.store, Kind::Pod, &scope).await.map_err(Error::new)?;
         Ok(pods.into_iter().filter(|pod| pod.role().is_some() && pod.is_ready()).collect())
     }
@@ -176,7 +176,12 @@ impl Victims {
         key: &Key,
         ObjectMeta { uid, resource_version: version, .. }: ObjectMeta,
     ) -> Result<(), Error> {
-        match self.plan.store.delete(Kind::Pod, key, &Expected { uid, version }, Dependents::Collect).await {
+        match self
+            .plan
+            .store
+            .delete(Kind::Pod, key, &Expected { uid, version: Some(version) }, Dependents::Collect)
+            .await
+        {
             Ok(()) | Err(StoreError::Conflict | StoreError::NotFound) => Ok(()),
             Err(error) => Err(Error::new(format!("cannot delete the Pod {key}: {error}"))),
         }

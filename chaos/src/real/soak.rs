@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::stack::{Replica, Stack};
+use super::stack::{Replica, Sidecars, Stack};
 use super::trial::Trial;
 use super::{Settings, interrupted};
 use crate::Report;
@@ -53,7 +53,7 @@ impl Soak {
         progress("starting etcd, the API server, 3 allocators and 2 controllers");
         let stack =
             stop.run_until_cancelled(Stack::start(&self.program, false, false)).await.ok_or_else(interrupted)??;
-        let mut trial = stack.trial(&self.settings, false).await?;
+        let mut trial = stack.trial(&self.settings, Sidecars::None).await?;
         trial.games.long_matches.store(0, Relaxed);
         trial.workload.seats = self.players.into();
         trial.fill(&[(self.pool(), *servers)]).await?;

@@ -1,7 +1,8 @@
 //! A control plane, allocators and controllers as processes on loopback, each replica behind proxies if asked.
+//! Replicas and sidecars have the chart's accounts, and no more.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,9 +18,10 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Settings;
+use super::games::Tokens;
 use super::trial::{Endpoint, PATIENCE, Trial};
 use crate::check::Promise;
-use crate::cluster::{Cluster, Error, Etcd, Options, Process, Proxy, free_ports};
+use crate::cluster::{Account, Cluster, Error, Etcd, Options, Process, Proxy, free_ports};
 use crate::load::{Client, Protocol};
 use crate::node::{self, Game, Nodes};
 use crate::workload::Workload;
@@ -37,6 +39,16 @@ pub(super) enum Role {
     Controller,
 }
 
+/// What speaks for the games.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sidecars {
+    /// The nodes ask for Ready.
+    None,
+    InProcess,
+    /// The caller starts them.
+    Elsewhere,
+}
+
 pub(super) struct Replica {
     pub name: String,
     pub role: Role,
@@ -51,18 +63,24 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    async fn new(cluster: &Cluster, program: &Path, (role, number): (Role, u32), proxied: bool) -> Result<Self, Error> {
+    async fn new(
+        cluster: &Cluster,
+        account: &Account,
+        program: &Path,
+        (role, number): (Role, u32),
+        proxied: bool,
+    ) -> Result<Self, Error> {
         let (kind, port) = (if role == Role::Allocator { "allocator" } else { "controller" }, free_ports(4)?);
         let (name, mut command) = (format!("{kind}-{number}"), Command::new(program));
-        let (mut kubeconfig, mut to_store, mut from_peers): (PathBuf, _, _) = (cluster.kubeconfig(), None, None);
+        let (mut server, mut to_store, mut from_peers) = (cluster.address(), None, None);
         // Every flag has a variable, and the caller's must not reach the replicas.
         command.env_clear().args([kind, "--bind=127.0.0.1", "--lease-namespace=default", "--identity", &name]);
         command.arg(format!("--metrics-port={port}"));
         if proxied {
             let proxy = Proxy::listen((Ipv4Addr::LOCALHOST, 0).into(), cluster.address()).await?;
-            (kubeconfig, to_store) = (cluster.kubeconfig_via(proxy.address())?, Some(proxy));
+            (server, to_store) = (proxy.address(), Some(proxy));
         }
-        command.arg("--kubeconfig").arg(kubeconfig);
+        command.arg("--kubeconfig").arg(account.kubeconfig(cluster, server).await?);
         if role == Role::Allocator {
             command.args(["--disable-tls", "--readiness-shutdown-duration=2s"]);
             command
@@ -107,6 +125,13 @@ impl Replica {
         }
     }
 
+    /// Takes effect at its next start.
+    pub fn set_program(&self, program: &Path) {
+        let (mut command, mut next) = (self.command.lock(), Command::new(program));
+        next.env_clear().args(command.get_args());
+        *command = next;
+    }
+
     /// Starts it, after killing the one that runs.
     pub fn start(&self) -> Result<(), Error> {
         self.take().inspect(|process| process.kill());
@@ -142,7 +167,8 @@ impl Replica {
 
 pub(super) struct Stack {
     pub replicas: Vec<Arc<Replica>>,
-    pub cluster: Cluster,
+    pub cluster: Arc<Cluster>,
+    pub sidecar_tokens: Tokens,
     pub ledger: Option<Etcd>,
 }
 
@@ -154,11 +180,19 @@ impl Stack {
             ));
         }
         let ledger = if ledger { Some(Etcd::start(false, Vec::new()).await?) } else { None };
-        let mut stack = Self { replicas: Vec::new(), cluster: Cluster::start(Options::default()).await?, ledger };
-        let of = |role, count| (0..count).map(move |number| (role, number));
-        for replica in of(Role::Allocator, 3).chain(of(Role::Controller, 2)) {
-            stack.replicas.push(Arc::new(Replica::new(&stack.cluster, program, replica, proxied).await?));
+        let cluster = Arc::new(Cluster::start(Options::default()).await?);
+        let account = async |name| Account::install(&cluster, name, "default").await;
+        let mut replicas = Vec::new();
+        for (role, count, name) in
+            [(Role::Allocator, 3, "agones-allocator"), (Role::Controller, 2, "agones-controller")]
+        {
+            let account = account(name).await?;
+            for number in 0..count {
+                replicas.push(Arc::new(Replica::new(&cluster, &account, program, (role, number), proxied).await?));
+            }
         }
+        let sidecar_tokens = Tokens { account: account("agones-sdk").await?, cluster: cluster.clone() };
+        let stack = Self { replicas, cluster, sidecar_tokens, ledger };
         for (replica, etcd) in stack.of(Role::Allocator).into_iter().zip(stack.ledger.iter().cycle()) {
             let (url, port) = (etcd.url(), replica.port + 3);
             replica.command.lock().args([format!("--ledger={url}"), format!("--ledger-port={port}"), BACKLOG.into()]);
@@ -193,7 +227,7 @@ impl Stack {
     }
 
     /// Starts the simulated nodes and the readiness probes too.
-    pub async fn trial(&self, settings: &Settings, sidecars: bool) -> Result<Trial, Error> {
+    pub async fn trial(&self, settings: &Settings, sidecars: Sidecars) -> Result<Trial, Error> {
         let (mut endpoints, mut probes) = (Vec::new(), Vec::new());
         for replica in self.replicas.iter().filter(|replica| replica.role == Role::Allocator) {
             let (ready, url) = (replica.in_service.clone(), format!("http://127.0.0.1:{}", replica.port + 1));
@@ -205,8 +239,8 @@ impl Stack {
         let client = Some(self.cluster.client().await?);
         let nodes = node::Settings { nodes: 2 + settings.servers / 50, client, ..Default::default() };
         let nodes = Nodes::register(self.store().await?, nodes).await?;
-        nodes.set_game("game", if sidecars { Game::Hangs } else { Game::Plays });
-        let stores = (self.store().await?, if sidecars { Some(self.store().await?) } else { None });
+        nodes.set_game("game", if sidecars == Sidecars::None { Game::Plays } else { Game::Hangs });
+        let stores = (self.store().await?, (sidecars == Sidecars::InProcess).then(|| self.sidecar_tokens.clone()));
         let ledger = self.observer(stores.0.clone())?;
         let truth = ledger.as_ref().map(Ledger::store);
         let mut trial = Trial::start(settings, stores, truth, Workload::simulated(), "default", endpoints);

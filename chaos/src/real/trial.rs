@@ -16,13 +16,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::games::Games;
+use super::games::{Games, Tokens};
 use super::leases::Renewals;
 use super::{Settings, interrupted};
 use crate::Report;
 use crate::check::Promise;
 use crate::cluster::Error;
-use crate::history::{Answer, Call, Excuse, History, Log, Revision};
+use crate::history::{Answer, Call, Excuse, History, Log, Reach, Revision};
 use crate::load::Client;
 use crate::workload::{Pool, Wish, Workload};
 
@@ -58,10 +58,10 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    /// `sidecars` is the store that they use, if any are to run. With a ledger, `truth` shows the servers as it has them.
+    /// `sidecars` has their tokens, if any are to run. With a ledger, `truth` shows the servers as it has them.
     pub fn start(
         settings: &Settings,
-        (store, sidecars): (SharedStore, Option<SharedStore>),
+        (store, sidecars): (SharedStore, Option<Tokens>),
         truth: Option<SharedStore>,
         workload: Workload,
         lease_namespace: &str,
@@ -104,7 +104,7 @@ impl Trial {
 
     pub fn fault(&self, what: String) -> usize {
         (self.settings.progress)(&what);
-        self.log.fault(what, Duration::ZERO);
+        self.log.fault(what, Duration::ZERO, Reach::Somebody);
         self.log.lock().faults.len() - 1
     }
 
@@ -156,17 +156,25 @@ impl Trial {
 
     /// Keeps the clients at their rate until `during` is done.
     pub async fn under_load<T>(&self, pools: &[Pool], during: impl Future<Output = T>) -> T {
+        let turn = async |random: &mut fastrand::Rng| {
+            let wish = self.wish(random.choice(pools).copied().unwrap_or_default(), random.bool());
+            // Some answers count as lost, and are asked for again.
+            for _ in 0..if wish.keyed && random.u8(..5) == 0 { 2 } else { 1 } {
+                self.pursue(wish, random).await;
+            }
+        };
+        self.paced(turn, during).await
+    }
+
+    /// Has the clients take turns at their rate until `during` is done.
+    pub async fn paced<T>(&self, turn: impl AsyncFn(&mut fastrand::Rng), during: impl Future<Output = T>) -> T {
         let Settings { seed, clients, rate, .. } = self.settings;
         let (done, period) = (CancellationToken::new(), Duration::from_secs_f64(clients as f64 / rate));
         let client = async |client: usize| {
             let mut random = fastrand::Rng::with_seed(seed.wrapping_add(client as u64));
             let mut due = Instant::now() + period.mul_f64(random.f64());
             while done.run_until_cancelled(sleep_until(due)).await.is_some() && !done.is_cancelled() {
-                let wish = self.wish(random.choice(pools).copied().unwrap_or_default(), random.bool());
-                // Some answers count as lost, and are asked for again.
-                for _ in 0..if wish.keyed && random.u8(..5) == 0 { 2 } else { 1 } {
-                    self.pursue(wish, &mut random).await;
-                }
+                turn(&mut random).await;
                 due = (due + period).max(Instant::now());
             }
         };
@@ -252,9 +260,7 @@ impl Trial {
 
 /// Bounds what the replicas can have seen, from when the recorder saw it. A fault widens the bounds by its length.
 fn estimate_views(history: &mut History) {
-    let mut seen: Vec<_> = history.servers.values().flatten().map(|revision| (revision.at, revision.version)).collect();
-    seen.sort();
-    let version_at = |time: Duration| seen[..seen.partition_point(|(at, _)| *at <= time)].last().map(|seen| seen.1);
+    let version_at = history.versions();
     for call in history.calls.iter_mut().filter(|call| call.answer == Answer::NoneAvailable) {
         let near =
             history.faults.iter().filter(|fault| fault.at <= call.ended && call.sent <= fault.at + fault.lasts + LAG);

@@ -1,8 +1,7 @@
 //! A line chart over the run's time, as SVG, with the faults marked.
 
-use std::fmt::{self, Write};
+use std::fmt::{self, Display, Write};
 
-use super::page::Escaped;
 use crate::history::Fault;
 
 const WIDTH: f64 = 1000.0;
@@ -82,5 +81,16 @@ impl Chart {
             write!(out, "'/>")?;
         }
         write!(out, "</svg>")
+    }
+}
+
+pub(super) struct Escaped<'a>(pub &'a str);
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(letter)),
+            _ => f.write_char(letter),
+        })
     }
 }

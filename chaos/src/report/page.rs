@@ -1,24 +1,14 @@
 //! The report as a page.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 
+use super::chart::Escaped;
 use super::{Chart, Report, SHOWN, Series, latency, percentiles};
 use crate::history::{Answer, Call};
 
 /// The most points in a line.
 const POINTS: f64 = 240.0;
-
-pub(super) struct Escaped<'a>(pub &'a str);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter {
-            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(letter)),
-            _ => f.write_char(letter),
-        })
-    }
-}
 
 pub(super) struct Page<'a>(pub &'a Report);
 
@@ -126,12 +116,12 @@ mod tests {
 
     use super::*;
     use crate::check::{Promise, Violation};
-    use crate::history::{Fault, History};
+    use crate::history::{Fault, History, Reach};
 
     #[test]
     fn text_from_the_cluster_stays_text() {
         let hostile = || String::from("</title><script>'");
-        let faults = vec![Fault { what: hostile(), at: Duration::ZERO, lasts: Duration::ZERO }];
+        let faults = vec![Fault { what: hostile(), at: Duration::ZERO, lasts: Duration::ZERO, reach: Reach::Nobody }];
         let found = vec![Violation::new(Promise::Settles, Duration::ZERO, hostile())];
         let page = Report::new(hostile(), History { faults, found, ..History::default() }).html();
         assert!(!page.contains("<script") && page.contains("&#60;script&#62;&#39;") && page.contains("1 violation"));

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::join_all;
 use lanista_allocator::{AllocateError, Allocator as _, Request};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
@@ -15,13 +17,16 @@ use crate::workload::{Pool, Wish};
 const TRIES: usize = 5;
 
 pub(super) async fn run(world: Arc<World>) {
-    let (wishes, keyed) = (TaskTracker::new(), world.pick(&[0.1, 0.5, 0.9]).unwrap_or_default());
+    let plan = &world.plan;
+    let (wishes, keyed) = (TaskTracker::new(), world.pick(plan.keyed).unwrap_or_default());
+    let pools: Vec<_> = plan.fleets.iter().flat_map(|(pool, share)| std::iter::repeat_n(*pool, *share)).collect();
     let longest_pause_ms = (12_000 / world.scenario.servers as u64).max(2);
     let pause = || sleep(Duration::from_millis(world.between(1, longest_pause_ms)));
     while world.calm.run_until_cancelled(pause()).await.is_some() {
-        let pool = if world.chance(0.55) { Pool::Matches } else { Pool::Rooms };
-        for _ in 0..world.between(1, 4) {
-            let ack_timeout = world.chance(0.15).then(|| world.some_time(500, 3000));
+        let pool = world.pick(&pools).unwrap_or_default();
+        for _ in 0..world.between(plan.burst.0, plan.burst.1) {
+            let ack_timeout =
+                world.chance(plan.ack_timeouts).then(|| world.some_time(plan.ack_timeout_ms.0, plan.ack_timeout_ms.1));
             let wish = Wish {
                 number: world.next_number(),
                 pool,
@@ -34,10 +39,48 @@ pub(super) async fn run(world: Arc<World>) {
             for _ in 0..if wish.keyed && world.chance(0.3) { 2 } else { 1 } {
                 wishes.spawn(pursue(world.clone(), wish));
             }
+            if wish.keyed && world.chance(plan.late_repeats) {
+                let world = world.clone();
+                wishes.spawn(sleep(world.some_time(500, 10_000)).then(move |()| pursue(world, wish)));
+            }
         }
     }
     wishes.close();
     wishes.wait().await;
+}
+
+/// Requests come faster than any other writer can read a server and write it back.
+pub(super) async fn rush(world: &Arc<World>, pool: Pool, lasts: Duration) {
+    let (wishes, end) = (TaskTracker::new(), Instant::now() + lasts);
+    while Instant::now() < end {
+        let wish = Wish { number: world.next_number(), pool, keyed: world.chance(0.2), ..Wish::default() };
+        wishes.spawn(pursue(world.clone(), wish));
+        sleep(Duration::from_millis(15)).await;
+    }
+    wishes.close();
+    wishes.wait().await;
+}
+
+/// More players than a room can hold keys for join in a few waves, which share their writes. Some then ask again.
+pub(super) async fn crowd(world: &World) {
+    let wish = |_| Wish { number: world.next_number(), pool: Pool::Rooms, keyed: true, ..Wish::default() };
+    let wishes: Vec<_> = (0..1100).map(wish).collect();
+    let repeats: Vec<_> = wishes.iter().copied().filter(|_| world.chance(0.05)).collect();
+    for wave in wishes.chunks(220).chain([&repeats[..]]) {
+        sleep(Duration::from_secs(2)).await;
+        let Some(allocator) = world.pick(&world.allocators()) else { return };
+        join_all(wave.iter().map(|wish| call(world, &allocator, *wish, Duration::from_secs(30)))).await;
+    }
+}
+
+/// Repeats the key of this allocation, if it has one.
+pub(super) fn repeat(world: &Arc<World>, allocation: u64) {
+    let is_it = |call: &&Call| matches!(call.answer, Answer::Granted { id, .. } if id == allocation);
+    let wish = world.log.lock().calls.iter().rfind(is_it).map(|call| call.wish).filter(|wish| wish.keyed);
+    if let Some(wish) = wish {
+        let (pause, its_world) = (sleep(world.some_time(50, 300)), world.clone());
+        world.stragglers.spawn(pause.then(move |()| pursue(its_world, wish)));
+    }
 }
 
 async fn pursue(world: Arc<World>, wish: Wish) {

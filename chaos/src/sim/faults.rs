@@ -3,76 +3,42 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanista_api::{Key, Kind};
+use lanista_api::Kind;
+use lanista_api::resources::State;
 use lanista_store::Scope;
-use serde_json::Value;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
-use super::process::{Process, Trouble, Weather};
-use super::wire::Role;
+use super::focus::{Fault, Focus};
+use super::process::{Process, Role, Trouble, Weather};
 use super::world::World;
-use crate::history::Excuse;
+use super::{clients, pods, replicas};
+use crate::history::{Reach, Revision};
 use crate::node::Nodes;
-use crate::workload::{self, Pool};
+use crate::workload::Pool;
 
-#[derive(Clone, Copy, Debug)]
-enum Fault {
-    Kill(Role),
-    /// A clean stop, with a new replica in its place.
-    Replace(Role),
-    Freeze(Role),
-    /// One more allocator, for a while.
-    Join,
-    Partition,
-    Store(Trouble),
-    BreakWatches,
-    TooOld,
-    KillGame,
-    LoseNode,
-    Scale,
-    RollOut,
-    /// Only with a ledger: all at once, with whatever backlog there is.
-    KillAllocators,
-}
-
-const FAULTS: [Fault; 22] = [
-    Fault::Kill(Role::Allocator),
-    Fault::Kill(Role::Controller),
-    Fault::Replace(Role::Allocator),
-    Fault::Replace(Role::Controller),
-    Fault::Freeze(Role::Allocator),
-    Fault::Freeze(Role::Controller),
-    Fault::Join,
-    Fault::Partition,
-    Fault::Partition,
-    Fault::Store(Trouble::Away),
-    Fault::Store(Trouble::Mute),
-    Fault::Store(Trouble::Deaf),
-    Fault::Store(Trouble::Throttled),
-    Fault::Store(Trouble::LateWrites),
-    Fault::Store(Trouble::LateWrites),
-    Fault::Store(Trouble::SlowWatch),
-    Fault::BreakWatches,
-    Fault::TooOld,
-    Fault::KillGame,
-    Fault::LoseNode,
-    Fault::Scale,
-    Fault::RollOut,
-];
+/// How long a ledger waits for a sidecar before it hands the server back.
+const HANDING_BACK: Duration = Duration::from_secs(17);
+/// Time for every watch to show a write.
+const QUIET: Duration = Duration::from_millis(100);
 
 /// Returns once the world is calm and every fault is over.
 pub(super) async fn run(world: Arc<World>, nodes: Nodes) {
-    let mut faults = vec![Fault::Scale, Fault::RollOut];
-    faults.extend(FAULTS.into_iter().filter(|_| world.chance(0.5)));
-    if world.scenario.ledger && world.chance(0.5) {
-        faults.push(Fault::KillAllocators);
+    let (plan, is_aimed) = (&world.plan, world.scenario.focus != Focus::Everything);
+    let mut faults: Vec<_> = plan.faults.iter().copied().filter(|_| world.chance(plan.fault_share)).collect();
+    if !is_aimed {
+        faults.extend([Fault::Scale, Fault::RollOut]);
+        let with_ledger = [Fault::KillAllocators, Fault::FillEtcd, Fault::CutOffSidecar];
+        faults.extend(with_ledger.into_iter().filter(|_| world.scenario.ledger && world.chance(0.5)));
     }
     let (tasks, longest_pause_ms) = (TaskTracker::new(), world.between(500, 2500));
     let pause = || sleep(Duration::from_millis(world.between(1, longest_pause_ms)));
     while world.calm.run_until_cancelled(pause()).await.is_some() {
         let (world, nodes, fault) = (world.clone(), nodes.clone(), world.pick(&faults));
-        tasks.spawn(async move { inflict(&world, &nodes, fault?).await });
+        let task = tasks.spawn(async move { inflict(&world, &nodes, fault?).await });
+        if matches!(fault, Some(Fault::Rush | Fault::Outage | Fault::Silence | Fault::Shrink | Fault::StallLeader)) {
+            _ = task.await;
+        }
     }
     tasks.close();
     tasks.wait().await;
@@ -119,10 +85,11 @@ fn change_weather(world: &World, change: impl FnOnce(&mut Weather)) -> Option<Ar
 async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> {
     let (log, lasts, servers) = (&world.log, duration(world), world.scenario.servers as u64);
     let last = async |what: String| {
-        log.fault(what, lasts);
+        log.fault(what, lasts, Reach::Somebody);
         sleep(lasts).await;
     };
-    let note = |what: String| log.fault(what, Duration::ZERO);
+    let note = |what: String| log.fault(what, Duration::ZERO, Reach::Somebody);
+    let order = |what: String| log.fault(what, Duration::ZERO, Reach::Nobody);
     match fault {
         Fault::Kill(role) => {
             let process = victim(world, role)?;
@@ -134,7 +101,7 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
             process.kill();
             note(format!("kill {}{}", process.name, if silently { " and its node" } else { "" }));
             sleep(world.some_time(50, 4000)).await;
-            world.start(role, (!silently && world.chance(0.5)).then_some(&process.name));
+            replicas::start(world, role, (!silently && world.chance(0.5)).then_some(&process.name));
         }
         Fault::KillAllocators => {
             world.weather.lock().set(Trouble::Throttled, lasts);
@@ -143,12 +110,31 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
             killed.iter().for_each(|allocator| allocator.process.kill());
             killed.retain(|allocator| !allocator.process.stop.is_cancelled());
             sleep(world.some_time(50, 4000)).await;
-            killed.iter().for_each(|_| world.start(Role::Allocator, None));
+            killed.iter().for_each(|_| replicas::start(world, Role::Allocator, None));
+        }
+        Fault::CutOffSidecar => {
+            let running: Vec<_> = world.games.lock().values().filter(|game| game.process.is_alive()).cloned().collect();
+            let game = world.pick(&running)?;
+            game.route.blocked.cancel();
+            log.fault(
+                format!("cut {}'s sidecar off from the ledger", game.process.name),
+                HANDING_BACK,
+                Reach::Somebody,
+            );
+            sleep(world.some_time(1, 2000)).await;
+            world.chance(0.5).then(|| game.quit.cancel());
+        }
+        Fault::FillEtcd => {
+            world.weather.lock().set(Trouble::Throttled, lasts / 2);
+            log.fault("throttle everyone, then fill etcd".into(), lasts / 2 + lasts, Reach::Somebody);
+            sleep(lasts / 2).await;
+            world.etcd_weather.lock().set(Trouble::Full, lasts);
+            sleep(lasts).await;
         }
         Fault::Replace(role) => {
             let process = victim(world, role)?;
             note(format!("replace {}", process.name));
-            world.start(role, None);
+            replicas::start(world, role, None);
             process.stop.cancel();
         }
         Fault::Freeze(role) => {
@@ -158,7 +144,7 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
             world.thaw(&process);
         }
         Fault::Join => {
-            world.start(Role::Allocator, None);
+            replicas::start(world, Role::Allocator, None);
             last("add an allocator, then stop one".into()).await;
             victim(world, Role::Allocator)?.stop.cancel();
         }
@@ -182,7 +168,10 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
                 Trouble::Deaf => "lose the store's answers to",
                 Trouble::Throttled => "throttle",
                 Trouble::LateWrites => "time out writes that still land, of",
+                Trouble::HeldWrites | Trouble::Full => "hold the writes of",
                 Trouble::SlowWatch => "slow the watches of",
+                Trouble::SilentWatch => "silence all watches of",
+                Trouble::StuckWatch => "silence the open watches of",
             };
             last(format!("{what} {whom}")).await;
         }
@@ -195,59 +184,83 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
             })?;
             note(format!("answer \"too old\" to {whom}"));
         }
-        Fault::KillGame => {
-            let pod = world.pick(&pods(world).await?)?;
-            let key = end_game(world, &pod)?;
-            note(format!("kill the game of {}", key.name));
-            match world.between(0, 2) {
-                0 => nodes.exit(&key, 1).await.ok()?,
-                1 => nodes.evict(&key).await.ok()?,
-                _ => workload::delete(&world.store, Kind::Pod, &key).await.ok()?,
-            }
+        Fault::Shrink => {
+            order("scale the matches to 0 in a rush, and then back".into());
+            world.workload.scale(&world.store, Pool::Matches, 0).await.ok()?;
+            clients::rush(world, Pool::Matches, Duration::from_millis(200)).await;
+            world.workload.scale(&world.store, Pool::Matches, servers as usize).await.ok()?;
+            sleep(Duration::from_secs(2)).await;
         }
-        Fault::LoseNode => lose_node(world).await?,
+        Fault::StallLeader => {
+            let leader = world.controllers().into_iter().find(|process| log.is_leading(&process.name))?;
+            let [away, lasts] =
+                [world.between(16_000, 18_000), world.between(21_000, 24_000)].map(Duration::from_millis);
+            world.controllers().iter().for_each(|process| match process.name == leader.name {
+                true => process.weather.lock().set(Trouble::Away, away),
+                false => process.weather.lock().set(Trouble::HeldWrites, lasts),
+            });
+            log.fault(
+                format!("take the store away from {}, and hold its rivals' writes", leader.name),
+                lasts,
+                Reach::Somebody,
+            );
+            sleep(lasts).await;
+        }
+        Fault::Outage => {
+            let is_unconfirmed = |server: &Revision| {
+                server.is(State::Allocated)
+                    && log.now() < server.at + Duration::from_millis(200)
+                    && server.confirmed.is_none()
+            };
+            while !log.lock().current().any(is_unconfirmed) {
+                world.calm.run_until_cancelled(sleep(Duration::from_millis(100))).await?;
+            }
+            sleep(world.some_time(1, 200)).await;
+            let (trouble, lasts) = (world.pick(&[Trouble::Away, Trouble::Mute])?, world.some_time(2500, 5000));
+            let what = if trouble == Trouble::Away { "take the store away" } else { "hold all requests to the store" };
+            world.weather.lock().set(trouble, lasts);
+            log.fault(what.into(), lasts, Reach::Outage);
+            sleep(lasts).await;
+        }
+        Fault::Silence => {
+            // While none is free no allocator writes, so none can tell from its own write that its watch is behind.
+            let is_quiet = |server: &Revision| !server.is_available() && server.at + QUIET < log.now();
+            while log.lock().calls.is_empty() || !log.lock().current().all(is_quiet) {
+                world.calm.run_until_cancelled(sleep(Duration::from_millis(50))).await?;
+            }
+            let (trouble, lasts) = (world.pick(&[Trouble::SilentWatch, Trouble::StuckWatch])?, Duration::from_secs(14));
+            world.allocators().iter().for_each(|allocator| allocator.process.weather.lock().set(trouble, lasts));
+            let which = if trouble == Trouble::SilentWatch { "all" } else { "the open" };
+            log.fault(format!("silence {which} watches of every allocator"), lasts, Reach::Somebody);
+            sleep(lasts).await;
+        }
+        Fault::KillGame => pods::crash(world, nodes, &pods::any(world).await?).await?,
+        Fault::DeletePod => pods::delete(world, &pods::any(world).await?, lasts).await?,
+        Fault::SecondPod => pods::replace(world, &pods::any(world).await?).await?,
+        Fault::Rush if world.chance(0.25) => {
+            clients::rush(world, Pool::Rooms, Duration::from_millis(3500)).await;
+            sleep(Duration::from_secs(6)).await;
+        }
+        Fault::Rush => {
+            let end = async {
+                sleep(Duration::from_millis(300)).await;
+                pods::end_busiest(world, nodes).await
+            };
+            futures::future::join(clients::rush(world, Pool::Rooms, Duration::from_millis(1600)), end).await;
+            sleep(Duration::from_secs(4)).await;
+        }
+        Fault::LoseNode => pods::lose_node(world).await?,
         Fault::Scale => {
-            let (pool, size) = (world.pick(&Pool::ALL)?, world.between(0, servers * 3 / 4));
-            note(format!("scale the {} to {size}", pool.name()));
+            let (pool, size) = (world.pick(world.plan.fleets)?.0, world.between(0, servers * 3 / 4));
+            order(format!("scale the {} to {size}", pool.name()));
             world.workload.scale(&world.store, pool, size as usize).await.ok()?;
         }
         Fault::RollOut => {
             // Few templates, so that some rollouts go back to a set that is being removed.
-            let (pool, template) = (world.pick(&Pool::ALL)?, world.between(0, 2) as u32);
-            note(format!("roll the {} to template {template}", pool.name()));
+            let (pool, template) = (world.pick(world.plan.fleets)?.0, world.between(0, 2) as u32);
+            order(format!("roll the {} to template {template}", pool.name()));
             world.workload.roll_out(&world.store, pool, template).await.ok()?;
         }
     }
     Some(())
-}
-
-async fn pods(world: &World) -> Option<Vec<Value>> {
-    workload::list(&world.store, Kind::Pod, &Scope::default()).await.ok()
-}
-
-fn end_game(world: &World, pod: &Value) -> Option<Key> {
-    let uid = pod["metadata"]["ownerReferences"][0]["uid"].as_str()?;
-    world.log.excuse(uid, Excuse::ALL);
-    world.games.lock().get(uid).inspect(|game| game.kill());
-    Some(world.workload.key(pod["metadata"]["name"].as_str()?))
-}
-
-/// Its games stop at once, its Pods are removed a little later, and then it comes back empty.
-async fn lose_node(world: &World) -> Option<()> {
-    let node = Key::new("", world.pick(&pods(world).await?)?["spec"]["nodeName"].as_str()?);
-    let mut object: Value = serde_json::from_slice(&world.store.get(Kind::Node, &node).await.ok()?).ok()?;
-    let lasts = world.some_time(100, 3000);
-    world.log.fault(format!("lose {}", node.name), lasts);
-    let residents = async || {
-        let pods = pods(world).await.into_iter().flatten().filter(|pod| pod["spec"]["nodeName"] == *node.name);
-        pods.filter_map(|pod| end_game(world, &pod)).collect::<Vec<_>>()
-    };
-    residents().await;
-    workload::delete(&world.store, Kind::Node, &node).await.ok()?;
-    sleep(lasts).await;
-    for pod in residents().await {
-        _ = workload::delete(&world.store, Kind::Pod, &pod).await;
-    }
-    object["metadata"] = serde_json::json!({ "name": node.name });
-    world.store.create(Kind::Node, "", object.to_string().into()).await.ok().map(drop)
 }

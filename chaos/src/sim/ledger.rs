@@ -2,28 +2,32 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
-use lanista_api::{Key, Kind, Version};
-use lanista_ledger::etcd::{Connection, Etcd, Event, Events, Transaction};
+use lanista_api::Kind;
+use lanista_api::ledger::ENROLMENT;
+use lanista_ledger::etcd::{Connection, Error, Etcd, Event, Events, Renewals, Transaction};
 use lanista_ledger::{Ledger, Settings};
 use lanista_sidecar::Dial;
-use lanista_store::{Dependents, Expected, Page, Part, Scope, SharedStore, Store, StoreError, WatchStream};
+use lanista_store::layer::{Answer, Layer, Request};
+use lanista_store::{Change, Scope, SharedStore, StoreError, follow};
 use prometheus::Registry;
-use serde_json::Value;
 use tokio::io::{AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, duplex, split};
 use tokio::time::{Instant, sleep};
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use super::network::delayed;
-use super::process::{Process, Trouble};
-use super::wire::{Role, Wire};
+use super::process::{Process, Role, Route, Trouble};
+use super::wire::{self, Wire};
 use super::world::World;
+use crate::check::Promise;
+use crate::workload::Named;
 
 /// Leads to any allocator.
 const SERVICE: &str = "service";
@@ -49,8 +53,14 @@ pub(super) fn join(
     settings.backlog_limit = if seed.is_multiple_of(4) { 3 } else { settings.backlog_limit };
     // As while an operator turns draining on, or off again.
     settings.drain = seed.is_multiple_of(7) && process.name.ends_with('2') && !world.calm.is_cancelled();
-    let etcd = Wire { world: world.clone(), process: process.clone(), role: Role::Allocator, to_etcd: true };
-    let ledger = Ledger::new(settings, Arc::new(etcd), world.wire(process, Role::Allocator), registry)?;
+    let etcd = Wire {
+        world: world.clone(),
+        process: process.clone(),
+        role: Role::Allocator,
+        to_etcd: true,
+        distance: Duration::ZERO,
+    };
+    let ledger = Ledger::new(settings, Arc::new(etcd), wire::connect(world, process, Role::Allocator), registry)?;
     Ok((ledger.clone(), Arc::new(NotingLists { store: ledger.store(), process: process.clone() })))
 }
 
@@ -58,61 +68,121 @@ impl Wire {
     async fn call<T: Send + 'static>(
         &self,
         is_write: bool,
-        call: impl Future<Output = Result<T, String>> + Send + 'static,
-    ) -> Result<T, String> {
-        let answer = self.exchange(is_write, call.map(|answer| answer.map_err(StoreError::Unavailable))).await;
-        answer.map_err(|error| error.to_string())
+        call: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.exchange(is_write, call.map(Ok)).await.map_err(|error| match error {
+            StoreError::Unavailable(why) if self.suffers(Trouble::Away).is_some() => Error::Unreachable(why),
+            error => Error::Other(error.to_string()),
+        })?
+    }
+
+    async fn add<T: Send + 'static>(
+        &self,
+        write: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let wire = self.clone();
+        self.call(
+            true,
+            async move { if wire.suffers(Trouble::Full).is_some() { Err(Error::Full) } else { write.await } },
+        )
+        .await
+    }
+
+    async fn renew(self, lease: i64) -> Result<(), Error> {
+        let etcd = self.world.etcd.clone();
+        self.call(false, async move { etcd.renew(lease) }).await
     }
 }
 
 #[async_trait]
 impl Etcd for Wire {
-    async fn connect(&self) -> Result<Arc<dyn Connection>, String> {
+    fn members(&self) -> usize {
+        3
+    }
+
+    async fn connect(&self, _: usize) -> Result<Arc<dyn Connection>, Error> {
         Ok(Arc::new(self.clone()))
     }
 }
 
 #[async_trait]
 impl Connection for Wire {
-    async fn read(&self) -> Result<(u64, Vec<Event>), String> {
+    async fn read(&self) -> Result<(u64, Vec<Event>), Error> {
         let etcd = self.world.etcd.clone();
         self.call(false, async move { etcd.read().await }).await
     }
 
-    async fn watch(&self, after: u64) -> Result<Events, String> {
+    async fn keys(&self, at: Option<u64>) -> Result<(u64, Vec<Event>), Error> {
+        let etcd = self.world.etcd.clone();
+        self.call(false, async move { etcd.keys(at).await }).await
+    }
+
+    async fn watch(&self, after: u64) -> Result<Events, Error> {
         let etcd = self.world.etcd.clone();
         Ok(self.deliver(self.call(false, async move { etcd.watch(after).await }).await?))
     }
 
-    async fn commit(&self, transaction: Transaction) -> Result<Option<u64>, String> {
+    async fn commit(&self, transaction: Transaction) -> Result<Option<u64>, Error> {
         let etcd = self.world.etcd.clone();
-        self.call(true, async move { etcd.commit(transaction).await }).await
+        self.add(async move { etcd.commit(transaction).await }).await
     }
 
-    async fn grant(&self, life: Duration) -> Result<i64, String> {
-        let etcd = self.world.etcd.clone();
-        self.call(true, async move { etcd.grant(life).await }).await
+    async fn delete(&self, key: &str) -> Result<(), Error> {
+        let (etcd, key) = (self.world.etcd.clone(), key.to_owned());
+        self.call(true, async move { etcd.delete(&key).await }).await
     }
 
-    async fn renew(&self, lease: i64) -> Result<(), String> {
+    async fn grant(&self, life: Duration) -> Result<i64, Error> {
         let etcd = self.world.etcd.clone();
-        self.call(false, async move { etcd.renew(lease).await }).await
+        self.add(async move { etcd.grant(life).await }).await
     }
 
-    async fn revoke(&self, lease: i64) -> Result<(), String> {
+    async fn keep_alive(&self, lease: i64) -> Result<Renewals, Error> {
+        self.clone().renew(lease).await?;
+        Ok(futures::stream::repeat(self.clone()).then(move |wire| wire.renew(lease)).boxed())
+    }
+
+    async fn revoke(&self, lease: i64) -> Result<(), Error> {
         let etcd = self.world.etcd.clone();
         self.call(true, async move { etcd.revoke(lease).await }).await
     }
 }
 
-/// A sidecar's way to the allocators. It has the weather of the sidecars' way to Kubernetes.
-pub(super) struct Doors(pub Arc<World>);
+/// No server is enrolled whose sidecar has never connected.
+pub(super) async fn check_enrolments(world: Arc<World>) {
+    let decode = |server: &Bytes| serde_json::from_slice::<Named>(server);
+    let mut changes = follow(world.store.clone(), Kind::GameServer, Scope::default(), decode);
+    while let Some(change) = changes.next().await {
+        let Change::Put(Named { metadata }) = change else { continue };
+        let has_connected = world.games.lock().get(&*metadata.uid).map(|game| game.route.was_used.load(Relaxed));
+        if metadata.annotation(ENROLMENT).is_some() && has_connected == Some(false) {
+            let detail = format!("{} is enrolled, and its sidecar has never connected", metadata.name);
+            return world.log.found(Promise::GamesHeard, detail);
+        }
+    }
+}
 
-fn carry(world: Arc<World>, from: ReadHalf<DuplexStream>, mut to: WriteHalf<DuplexStream>) {
+/// Every working server whose sidecar is cut off has been handed back.
+pub(super) async fn handed_back(world: &World) -> Result<(), String> {
+    let page = world.store.list(Kind::GameServer, &Scope::default(), 0, None).await.map_err(|it| it.to_string())?;
+    for Named { metadata } in page.objects.iter().flat_map(|server| serde_json::from_slice(server)) {
+        let is_cut_off = world.games.lock().get(&*metadata.uid).is_some_and(|game| game.route.blocked.is_cancelled());
+        if is_cut_off && metadata.annotation(ENROLMENT).is_some() {
+            return Err(format!("{} is still enrolled, and its sidecar is cut off", metadata.name));
+        }
+    }
+    Ok(())
+}
+
+/// It has the weather of the sidecars' way to Kubernetes.
+pub(super) struct Dialer(pub Arc<World>, pub Arc<Route>);
+
+fn carry(world: Arc<World>, route: &Route, from: ReadHalf<DuplexStream>, mut to: WriteHalf<DuplexStream>) {
     let timing = world.clone();
     let held =
         move || [Trouble::Mute, Trouble::Deaf].map(|it| world.sidecar_weather.lock().until(it)).into_iter().max()?;
-    let mut chunks = delayed(ReaderStream::new(from), move || Instant::now() + timing.latency(), held);
+    let chunks = delayed(ReaderStream::new(from), move || Instant::now() + timing.latency(), held);
+    let mut chunks = chunks.take_until(route.blocked.clone().cancelled_owned()).boxed();
     tokio::spawn(async move {
         while let Some(Ok(chunk)) = chunks.next().await {
             to.write_all(&chunk).await?;
@@ -121,19 +191,23 @@ fn carry(world: Arc<World>, from: ReadHalf<DuplexStream>, mut to: WriteHalf<Dupl
     });
 }
 
-impl Dial for Doors {
+impl Dial for Dialer {
     fn dial(&self, address: &str, _: &str) -> BoxFuture<'static, io::Result<Box<dyn lanista_sidecar::Connection>>> {
-        let (world, address) = (self.0.clone(), address.to_owned());
+        let (world, route, address) = (self.0.clone(), self.1.clone(), address.to_owned());
         async move {
             sleep(world.latency()).await;
+            if route.blocked.is_cancelled() {
+                return std::future::pending().await;
+            }
             let (mut allocators, is_away) =
                 (world.allocators(), world.sidecar_weather.lock().until(Trouble::Away).is_some());
             allocators.retain(|allocator| !is_away && [SERVICE, &allocator.process.name].contains(&&*address));
             let allocator = world.pick(&allocators).ok_or(io::ErrorKind::ConnectionRefused)?;
             let ((ours, near), (far, theirs)) = (duplex(1 << 16), duplex(1 << 16));
             let ((said, to_us), (answered, to_them)) = (split(near), split(far));
-            carry(world.clone(), said, to_them);
-            carry(world, answered, to_us);
+            route.was_used.store(true, Relaxed);
+            carry(world.clone(), &route, said, to_them);
+            carry(world, &route, answered, to_us);
             allocator
                 .ledger
                 .into_iter()
@@ -152,32 +226,12 @@ struct NotingLists {
 }
 
 #[async_trait]
-impl Store for NotingLists {
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Bytes, StoreError> {
-        self.store.get(kind, key).await
-    }
-
-    async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError> {
-        let page = self.store.list(kind, scope, limit, after).await?;
-        if kind == Kind::GameServer && limit != 1 {
+impl Layer for NotingLists {
+    async fn handle(&self, request: Request) -> Result<Answer, StoreError> {
+        let (kind, answer) = (request.kind, request.send(&*self.store).await?);
+        if let (Kind::GameServer, Answer::Page(page)) = (kind, &answer) {
             *self.process.listed.lock() = page.version;
         }
-        Ok(page)
-    }
-
-    async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
-        self.store.watch(kind, scope, from).await
-    }
-
-    async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
-        self.store.create(kind, namespace, object).await
-    }
-
-    async fn patch(&self, kind: Kind, key: &Key, part: Part, at: Version, patch: Value) -> Result<Bytes, StoreError> {
-        self.store.patch(kind, key, part, at, patch).await
-    }
-
-    async fn delete(&self, kind: Kind, key: &Key, expected: &Expected, its: Dependents) -> Result<(), StoreError> {
-        self.store.delete(kind, key, expected, its).await
+        Ok(answer)
     }
 }

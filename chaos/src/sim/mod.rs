@@ -3,10 +3,14 @@
 
 mod clients;
 mod faults;
+mod focus;
 mod games;
 mod ledger;
 mod network;
+mod play;
+mod pods;
 mod process;
+mod replicas;
 #[cfg(test)]
 mod sabotage;
 mod scale;
@@ -24,8 +28,9 @@ use lanista_store::Scope;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use self::focus::Focus;
+use self::process::Role;
 pub use self::scale::Scale;
-use self::wire::Role;
 use self::world::World;
 use crate::Report;
 use crate::check::Promise;
@@ -34,6 +39,8 @@ use crate::workload::{Pool, Wish};
 
 /// Above the controller's longest back-off, and the time for which it waits on a write that got no answer.
 const SETTLING_TIME: Duration = Duration::from_secs(180);
+/// However silent its watch, a replica answers from no older a view than this.
+const STALEST_VIEW: Duration = Duration::from_secs(7);
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -47,6 +54,7 @@ pub struct Scenario {
     pub length: Duration,
     /// Allocators commit to a ledger, on a simulated etcd.
     pub ledger: bool,
+    focus: Focus,
     /// Gives some allocators limits so small that they are reached.
     tight_limits: bool,
     #[cfg(test)]
@@ -62,7 +70,8 @@ impl Scenario {
             servers: 8,
             length: Duration::from_secs(15),
             ledger: false,
-            tight_limits: true,
+            focus: Focus::of(seed),
+            tight_limits: Focus::of(seed) != Focus::Crowd,
             #[cfg(test)]
             without: None,
         }
@@ -70,13 +79,20 @@ impl Scenario {
 
     /// Runs on the calling thread, which must not belong to a tokio runtime.
     pub fn run(&self) -> io::Result<Report> {
-        let history = simulate(self.clone(), async |world| {
+        let mut history = simulate(self.clone(), async |world| {
             if let Err(why) = play(world).await {
                 world.log.found(Promise::Settles, why);
             }
             world.log.take()
         })?;
+        let version_at = history.versions();
+        for call in &mut history.calls {
+            call.view.0 =
+                call.view.0.max(call.sent.checked_sub(STALEST_VIEW).and_then(&version_at).unwrap_or_default());
+        }
         let mut report = Report::new(format!("Simulation, seed {}", self.seed), history);
+        report.promises.extend(Promise::WITH_GAMES);
+        report.figure("Focus", format!("{:?}", self.focus).to_lowercase());
         report.describe(format!(
             "{} allocators, {} controllers and about {} servers, on simulated time, network and store{}.",
             self.allocators,
@@ -89,6 +105,8 @@ impl Scenario {
 }
 
 fn simulate<T>(scenario: Scenario, run: impl AsyncFnOnce(&Arc<World>) -> T) -> io::Result<T> {
+    // The jitter of every retry comes from the thread's generator.
+    fastrand::seed(scenario.seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     Ok(runtime.block_on(async {
         let world = World::new(scenario);
@@ -112,19 +130,28 @@ async fn play(world: &Arc<World>) -> Result<(), String> {
     };
     tokio::spawn(log.clone().record(truth, scope, move |server| games::notice(&noticing, server)));
     tokio::spawn(games::follow_pods(world.clone()));
-    workload.create_fleet(store, Pool::Matches, scenario.servers / 2).await.map_err(failed)?;
-    workload.create_fleet(store, Pool::Rooms, scenario.servers / 4).await.map_err(failed)?;
-    for number in 0..(scenario.servers / 4).min(4) {
+    scenario.ledger.then(|| tokio::spawn(ledger::check_enrolments(world.clone())));
+    for (pool, eighths) in world.plan.fleets {
+        workload.create_fleet(store, *pool, (scenario.servers * eighths).div_ceil(8)).await.map_err(failed)?;
+    }
+    let has_matches = world.plan.fleets.iter().any(|(pool, _)| *pool == Pool::Matches);
+    for number in (0..(scenario.servers / 4).min(4)).filter(|_| has_matches) {
         games::create_alone(world, &format!("alone-{number}")).await;
     }
-    (0..scenario.allocators).for_each(|_| world.start(Role::Allocator, None));
-    (0..scenario.controllers).for_each(|_| world.start(Role::Controller, None));
+    (0..scenario.allocators).for_each(|_| replicas::start(world, Role::Allocator, None));
+    (0..scenario.controllers).for_each(|_| replicas::start(world, Role::Controller, None));
 
     let calm = async {
         sleep(scenario.length).await;
         world.calm.cancel();
     };
-    futures::future::join3(calm, clients::run(world.clone()), faults::run(world.clone(), nodes)).await;
+    let clients = async {
+        match scenario.focus {
+            Focus::Crowd => clients::crowd(world).await,
+            _ => clients::run(world.clone()).await,
+        }
+    };
+    futures::future::join3(calm, clients, faults::run(world.clone(), nodes)).await;
     world.stragglers.close();
     settle(world).await?;
 
@@ -149,7 +176,8 @@ async fn settle(world: &World) -> Result<(), String> {
             Ok(()) if !world.stragglers.is_empty() => Err("writes are still on their way".into()),
             Ok(()) => {
                 let (workload, store, log) = (&world.workload, &world.store, &world.log);
-                workload.settled(store, log).await.and(workload.projected(store, log).await)
+                let settled = workload.settled(store, log).await.and(workload.projected(store, log).await);
+                settled.and(ledger::handed_back(world).await)
             }
             Err(why) => Err(why),
         };

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt};
-use lanista_allocator::{Link, Network};
+use lanista_allocator::{ConnectError, Link, Network};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -58,7 +58,7 @@ fn direction(world: &Arc<World>, from: &Arc<str>, to: &Arc<str>) -> (mpsc::Sende
 }
 
 impl Network for Peers {
-    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, String>> {
+    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, ConnectError>> {
         let (world, from, to) = (self.world.clone(), self.from.clone(), Arc::<str>::from(address));
         async move {
             sleep(world.latency()).await;
@@ -70,7 +70,7 @@ impl Network for Peers {
             let listener = world.allocators().into_iter().find(|allocator| allocator.process.name == to);
             match listener.is_some_and(|listener| listener.replica.accept(Link { sender: tells, receiver: asked })) {
                 true => Ok(Link { sender: asks, receiver: told }),
-                false => Err("connection refused".into()),
+                false => Err(ConnectError::Refused),
             }
         }
         .boxed()

@@ -5,18 +5,45 @@ use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
 use lanista_api::Version;
-use lanista_store::Pause;
+use lanista_store::simulation::Pause;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::check::Promise;
 use crate::history::Log;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Allocator,
+    Controller,
+    Sidecar,
+    /// A sidecar that knows of no ledger, as Agones's.
+    PlainSidecar,
+}
+
+/// A game and its sidecar.
+#[derive(Clone)]
+pub(super) struct Running {
+    pub process: Arc<Process>,
+    /// Has the game call Shutdown.
+    pub quit: CancellationToken,
+    pub route: Arc<Route>,
+}
+
+/// The way from one server's sidecars to the allocators.
+#[derive(Default)]
+pub(super) struct Route {
+    /// Cancelled when a network policy closes it for good.
+    pub blocked: CancellationToken,
+    pub was_used: AtomicBool,
+}
 
 /// A task that is polled this often with no time passing would hold the simulated clock for ever.
 const MAX_POLLS_AT_ONCE: u32 = 200_000;
@@ -32,13 +59,22 @@ pub(super) enum Trouble {
     Throttled,
     /// Some writes time out, and land later.
     LateWrites,
+    /// Writes time out, and land when it is over. Reads work.
+    HeldWrites,
     SlowWatch,
+    /// Watches open and stay open, and say nothing.
+    SilentWatch,
+    /// The watches that are open say nothing, and new ones work.
+    StuckWatch,
+    /// A ledger's etcd is at its quota, and takes only reads and deletes.
+    Full,
 }
 
 /// What is wrong between some processes and the store.
 #[derive(Default)]
 pub(super) struct Weather {
     until: BTreeMap<Trouble, Instant>,
+    stuck_since: Option<Instant>,
     /// A watch from before this version is too old.
     pub horizon: Version,
     /// Ends the watches that are open.
@@ -49,9 +85,15 @@ impl Weather {
     pub fn set(&mut self, trouble: Trouble, lasts: Duration) {
         let until = self.until.entry(trouble).or_insert_with(Instant::now);
         *until = (Instant::now() + lasts).max(*until);
-        if trouble == Trouble::Away {
-            self.break_watches();
+        match trouble {
+            Trouble::Away => self.break_watches(),
+            Trouble::StuckWatch => self.stuck_since = Some(Instant::now()),
+            _ => {}
         }
+    }
+
+    pub fn stuck_until(&self, opened: Instant) -> Option<Instant> {
+        self.until(Trouble::StuckWatch).filter(|_| Some(opened) <= self.stuck_since)
     }
 
     pub fn until(&self, trouble: Trouble) -> Option<Instant> {

@@ -11,11 +11,13 @@ use lanista_shard::Slot;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::wire::Role;
+use super::focus::Focus;
+use super::process::Role;
 use super::world::World;
-use super::{SETTLING_TIME, Scenario, agreement, clients, simulate};
+use super::{SETTLING_TIME, Scenario, agreement, clients, replicas, simulate};
 use crate::Report;
 use crate::check::Promise;
+use crate::history::Reach;
 use crate::workload::Wish;
 
 const SERVERS_A_NODE: usize = 100;
@@ -40,7 +42,12 @@ impl Default for Scale {
 impl Scale {
     /// Runs on the calling thread, which must not belong to a tokio runtime.
     pub fn run(&self) -> io::Result<Report> {
-        let scenario = Scenario { servers: self.servers, tight_limits: false, ..Scenario::new(self.seed) };
+        let scenario = Scenario {
+            servers: self.servers,
+            tight_limits: false,
+            focus: Focus::Everything,
+            ..Scenario::new(self.seed)
+        };
         let (history, figures) = simulate(scenario, async |world| {
             let figures = self.play(world).await.map_err(|why| world.log.found(Promise::Settles, why));
             (world.log.take(), figures.unwrap_or_default())
@@ -59,11 +66,11 @@ impl Scale {
             workload.create(store, Kind::GameServer, server).await.map_err(|error| error.to_string())?;
         }
         tokio::spawn(log.clone().record(store.clone(), workload.scope(), |_| {}));
-        (0..self.allocators).for_each(|_| world.start(Role::Allocator, None));
+        (0..self.allocators).for_each(|_| replicas::start(world, Role::Allocator, None));
         let before = shares(world).await?;
         self.load(world).await;
-        log.fault("add an allocator".into(), Duration::ZERO);
-        world.start(Role::Allocator, None);
+        log.fault("add an allocator".into(), Duration::ZERO, Reach::Somebody);
+        replicas::start(world, Role::Allocator, None);
         let after = shares(world).await?;
         self.load(world).await;
         // A request may be answered from the watch, before the answer to its write has come and been counted.

@@ -3,9 +3,9 @@ use std::ops::Range;
 use super::sabotage::Safeguard;
 use super::*;
 
-/// The seeds that every test run tries.
-const SEEDS: Range<u64> = 0..200;
-const LEDGER_SEEDS: Range<u64> = 0..20;
+/// The seeds that every test run tries. Each 13 in a row have every focus but the crowd, which is seed 17's.
+const SEEDS: Range<u64> = 0..39;
+const LEDGER_SEEDS: Range<u64> = 0..13;
 
 fn hold(ledger: bool, seeds: impl IntoIterator<Item = u64>) {
     for seed in seeds {
@@ -31,65 +31,121 @@ fn the_promises_hold_with_a_ledger() {
 }
 
 #[test]
-fn a_server_that_a_late_create_gives_a_second_pod_becomes_ready() {
-    hold(false, [452, 6044]);
-}
-
-#[test]
-fn a_rooms_counter_adds_up_across_two_pods() {
-    hold(false, [2856]);
-}
-
-#[test]
 fn a_seed_replays_exactly() {
-    let timeline = |seed| Scenario { ledger: seed >= 4, ..Scenario::new(seed) }.run().unwrap().timeline();
-    let first: Vec<_> = (0..6).map(timeline).collect();
-    let again: Vec<_> = std::thread::spawn(move || (0..6).map(timeline).collect()).join().unwrap();
+    let timeline = |seed| Scenario { ledger: seed == 4, ..Scenario::new(seed) }.run().unwrap().timeline();
+    let seeds = [0, 2, 4, 5];
+    let (first, again) = (seeds.map(timeline), std::thread::spawn(move || seeds.map(timeline)).join().unwrap());
     assert!(first == again);
     assert!(first[0] != first[1] && first.iter().all(|lines| lines.len() > 100));
 }
 
+/// Tries the seeds that have this focus, until one breaks the promise in these words.
 #[track_caller]
-fn fails_without(safeguard: Safeguard, promise: Promise) {
+fn fails_without(safeguard: Safeguard, focus: Focus, promise: Promise, words: &str) {
     let breaks = |seed| {
-        let report =
-            Scenario { without: Some(safeguard), ledger: safeguard == Safeguard::Claim, ..Scenario::new(seed) }
-                .run()
-                .unwrap();
-        report.violations.iter().any(|violation| violation.promise == promise)
+        let scenario =
+            Scenario { without: Some(safeguard), ledger: safeguard == Safeguard::Claim, ..Scenario::new(seed) };
+        let violations = scenario.run().unwrap().violations;
+        violations.iter().any(|violation| violation.promise == promise && violation.detail.contains(words))
     };
-    let seed = SEEDS.into_iter().find(|seed| breaks(*seed)).expect("no seed noticed");
-    println!("seed {seed} noticed");
+    let mut seeds = (0..).filter(|seed| Focus::of(*seed) == focus).take(100);
+    let tries = 1 + seeds.position(breaks).expect("no seed noticed");
+    println!("{safeguard:?} is taken out: noticed on try {tries}");
 }
 
 #[test]
 fn without_the_write_precondition_a_server_is_handed_out_twice() {
-    fails_without(Safeguard::AllocationPrecondition, Promise::HandedOutOnce);
+    fails_without(Safeguard::AllocationPrecondition, Focus::Everything, Promise::HandedOutOnce, "");
 }
 
 #[test]
 fn without_the_scale_down_precondition_an_allocated_server_is_removed() {
-    fails_without(Safeguard::ScaleDownPrecondition, Promise::Durable);
+    fails_without(Safeguard::ScaleDownPrecondition, Focus::Scaling, Promise::Durable, "");
 }
 
 #[test]
 fn without_the_delete_precondition_an_allocated_server_is_removed() {
-    fails_without(Safeguard::DeletePrecondition, Promise::Durable);
+    fails_without(Safeguard::DeletePrecondition, Focus::Everything, Promise::Durable, "");
 }
 
 #[test]
 fn without_the_lease_precondition_two_controllers_lead() {
-    fails_without(Safeguard::LeasePrecondition, Promise::OneLeader);
+    fails_without(Safeguard::LeasePrecondition, Focus::Leaders, Promise::OneLeader, "");
 }
 
 #[test]
 fn without_the_key_lookup_a_key_takes_two_servers() {
-    fails_without(Safeguard::KeyLookup, Promise::OneServerAKey);
+    fails_without(Safeguard::KeyLookup, Focus::Everything, Promise::OneServerAKey, "");
 }
 
 #[test]
 fn without_the_claim_a_server_that_is_allocated_in_the_ledger_is_removed() {
-    fails_without(Safeguard::Claim, Promise::Durable);
+    fails_without(Safeguard::Claim, Focus::Scaling, Promise::Durable, "");
+}
+
+#[test]
+fn without_unhealthy_as_a_fact_players_join_a_game_that_has_crashed() {
+    fails_without(Safeguard::UnhealthyFact, Focus::Endings, Promise::Ends, "crashes");
+}
+
+#[test]
+fn without_shutdown_as_a_fact_players_join_a_game_that_has_shut_down() {
+    fails_without(Safeguard::ShutdownFact, Focus::Endings, Promise::Ends, "calls Shutdown");
+}
+
+#[test]
+fn without_the_closed_label_players_join_a_pod_that_is_being_deleted() {
+    fails_without(Safeguard::ClosedLabel, Focus::Endings, Promise::Ends, "Pod deleted");
+}
+
+#[test]
+fn without_a_turn_a_busy_servers_game_is_not_heard() {
+    fails_without(Safeguard::SdkTurn, Focus::Endings, Promise::GamesHeard, "");
+}
+
+#[test]
+fn without_room_for_every_young_key_one_is_dropped() {
+    fails_without(Safeguard::YoungKeys, Focus::Crowd, Promise::OneServerAKey, "dropped");
+}
+
+#[test]
+fn without_voiding_a_key_returns_the_games_own_match() {
+    fails_without(Safeguard::VoidKeys, Focus::Seats, Promise::OneServerAKey, "no part in");
+}
+
+#[test]
+fn without_the_undo_a_loser_keeps_its_seat() {
+    fails_without(Safeguard::Undo, Focus::Losers, Promise::CountersAddUp, "");
+}
+
+#[test]
+fn without_answers_from_the_store_a_seat_is_given_twice() {
+    fails_without(Safeguard::StoredAnswer, Focus::Seats, Promise::SeatsKept, "");
+}
+
+#[test]
+fn without_answers_from_the_store_a_game_is_told_of_a_server_that_is_not_its_own() {
+    fails_without(Safeguard::StoredAnswer, Focus::Seats, Promise::HandedOutOnce, "");
+}
+
+#[test]
+fn without_the_sidecars_precondition_a_seat_is_lost() {
+    fails_without(Safeguard::SidecarPrecondition, Focus::Seats, Promise::SeatsKept, "");
+}
+
+#[test]
+fn without_the_sidecars_precondition_a_game_takes_a_requests_server() {
+    fails_without(Safeguard::SidecarPrecondition, Focus::Seats, Promise::HandedOutOnce, "by its game");
+}
+
+#[test]
+fn without_the_stopped_clock_an_outage_ends_a_confirmed_match() {
+    fails_without(Safeguard::StoppedClock, Focus::Outages, Promise::Durable, "");
+}
+
+#[test]
+fn without_proof_of_the_watch_none_available_is_false() {
+    fails_without(Safeguard::WatchProof, Focus::Silence, Promise::TrueNone, "");
 }
 
 #[test]

@@ -4,28 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use lanista_api::{Key, Kind, Version};
-use lanista_store::{Dependents, Expected, Page, Part, Scope, Store, StoreError, WatchStream};
+use lanista_api::Kind;
+use lanista_store::layer::{Answer, Layer, Request, Verb};
+use lanista_store::{SharedStore, StoreError};
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::network::delayed;
-use super::process::{Process, Trouble, Weather};
+use super::process::{Process, Role, Trouble, Weather};
 use super::world::World;
 use crate::check::Promise;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    Allocator,
-    Controller,
-    Sidecar,
-    /// A sidecar that knows of no ledger, as Agones's.
-    PlainSidecar,
-}
 
 #[derive(Clone)]
 pub(super) struct Wire {
@@ -34,6 +24,8 @@ pub(super) struct Wire {
     pub role: Role,
     /// It leads to the ledger's etcd, and not to Kubernetes.
     pub to_etcd: bool,
+    /// What each way takes on top of the world's latency.
+    pub distance: Duration,
 }
 
 impl Wire {
@@ -43,18 +35,28 @@ impl Wire {
         if self.to_etcd { [&process.etcd_weather, &world.etcd_weather] } else { [&process.weather, &world.weather] }
     }
 
-    fn suffers(&self, trouble: Trouble) -> Option<Instant> {
+    pub fn suffers(&self, trouble: Trouble) -> Option<Instant> {
         self.weathers().into_iter().filter_map(|weather| weather.lock().until(trouble)).max()
+    }
+
+    fn latency(&self) -> Duration {
+        self.world.latency() + self.distance
+    }
+
+    /// Until when a watch that was opened at this time says nothing.
+    fn silence(&self, opened: Instant) -> Option<Instant> {
+        let stuck = self.weathers().into_iter().filter_map(|weather| weather.lock().stuck_until(opened));
+        stuck.chain(self.suffers(Trouble::Deaf)).chain(self.suffers(Trouble::SilentWatch)).max()
     }
 
     /// Carries a watch's events.
     pub fn deliver<T: Send + 'static>(&self, events: BoxStream<'static, T>) -> BoxStream<'static, T> {
-        let (timing, holding) = (self.clone(), self.clone());
+        let (timing, holding, opened) = (self.clone(), self.clone(), Instant::now());
         let due = move || match timing.suffers(Trouble::SlowWatch) {
             Some(_) => Instant::now() + timing.world.some_time(100, 3000),
-            None => Instant::now() + timing.world.latency(),
+            None => Instant::now() + timing.latency(),
         };
-        let events = delayed(events, due, move || holding.suffers(Trouble::Deaf));
+        let events = delayed(events, due, move || holding.silence(opened));
         let [own, shared] = self.weathers().map(|weather| weather.lock().watches.clone().cancelled_owned());
         events.take_until(own).take_until(shared).boxed()
     }
@@ -70,7 +72,7 @@ impl Wire {
             world.log.found(Promise::Runs, format!("{} has a task that a freeze would not stop", self.process.name));
         }
         // The request is still in its process, so a freeze here makes it arrive long after it was decided.
-        sleep(world.latency()).await;
+        sleep(self.latency()).await;
         if self.suffers(Trouble::Away).is_some() {
             return Err(StoreError::Unavailable("connection refused".into()));
         }
@@ -80,7 +82,7 @@ impl Wire {
         let is_late = is_write && self.suffers(Trouble::LateWrites).is_some() && world.chance(0.5);
         let arrives =
             if is_late { Some(Instant::now() + world.some_time(1, 8000)) } else { self.suffers(Trouble::Mute) };
-        if let Some(arrives) = arrives {
+        if let Some(arrives) = arrives.or(self.suffers(Trouble::HeldWrites).filter(|_| is_write)) {
             if is_write && world.chance(0.8) {
                 world.stragglers.spawn(async move {
                     sleep_until(arrives).await;
@@ -89,7 +91,7 @@ impl Wire {
             }
         } else {
             let answer = request.await;
-            sleep(world.latency()).await;
+            sleep(self.latency()).await;
             if self.suffers(Trouble::Deaf).is_none() {
                 return answer;
             }
@@ -97,88 +99,49 @@ impl Wire {
         sleep(world.some_time(5, 4000)).await;
         Err(StoreError::Unknown("timed out".into()))
     }
+}
 
-    async fn write<T: Send + 'static>(
-        &self,
-        kind: Kind,
-        request: impl Future<Output = Result<T, StoreError>> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        if self.role == Role::Controller && kind != Kind::Lease && !self.world.log.is_leading(&self.process.name) {
-            self.world.log.leads(&self.process.name, Duration::ZERO);
-        }
-        if kind == Kind::Event {
-            return Err(StoreError::Forbidden("the simulation keeps no events".into()));
-        }
-        self.exchange(true, request).await
-    }
-
-    #[cfg(not(test))]
-    fn store(&self) -> lanista_store::SharedStore {
-        self.world.store.clone()
-    }
-
+/// What a process talks to.
+pub(super) fn connect(world: &Arc<World>, process: &Arc<Process>, role: Role) -> SharedStore {
+    let (least, most) = if role == Role::Allocator { (0, 0) } else { world.plan.distance_ms };
+    let distance = Duration::from_millis(world.between(least, most));
+    let wire = Arc::new(Wire { world: world.clone(), process: process.clone(), role, to_etcd: false, distance });
     #[cfg(test)]
-    fn store(&self) -> lanista_store::SharedStore {
-        super::sabotage::store(self)
-    }
+    let wire = super::sabotage::before_the_wire(world, role, wire);
+    wire
 }
 
 #[async_trait]
-impl Store for Wire {
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Bytes, StoreError> {
-        let (store, key) = (self.store(), key.clone());
-        self.exchange(false, async move { store.get(kind, &key).await }).await
-    }
-
-    async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError> {
-        let (store, scope, after) = (self.store(), scope.clone(), after.map(String::from));
-        // Small pages, so that a list takes time and can break in the middle.
-        let page_size = if limit == 0 { 0 } else { limit.min(self.world.page_size) };
-        let page = self.exchange(false, async move { store.list(kind, &scope, page_size, after.as_deref()).await });
-        let page = page.await?;
-        if kind == Kind::GameServer && limit != 1 && !self.world.scenario.ledger {
-            *self.process.listed.lock() = page.version;
+impl Layer for Wire {
+    async fn handle(&self, mut request: Request) -> Result<Answer, StoreError> {
+        let (Self { world, process, role, .. }, kind, is_write) = (self, request.kind, request.is_write());
+        if is_write && *role == Role::Controller && kind != Kind::Lease && !world.log.is_leading(&process.name) {
+            world.log.leads(&process.name, Duration::ZERO);
         }
-        Ok(page)
-    }
-
-    async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
-        let (store, scope) = (self.store(), scope.clone());
-        let events = self.exchange(false, async move { store.watch(kind, &scope, from).await }).await?;
-        if self.weathers().iter().any(|weather| from < weather.lock().horizon) {
-            return Err(StoreError::TooOld);
+        let mut watched_from = None;
+        match &mut request.verb {
+            _ if kind == Kind::Event => return Err(StoreError::Forbidden("the simulation keeps no events".into())),
+            // Small pages, so that a list takes time and can break in the middle.
+            Verb::List { limit, .. } => *limit = world.page_size.min(*limit),
+            Verb::Watch { from, .. } => watched_from = Some(*from),
+            Verb::Patch { patch, .. } if *role == Role::PlainSidecar => {
+                patch["metadata"]["annotations"].as_object_mut().map(|all| all.remove(lanista_api::ledger::SDK_KEY));
+            }
+            _ => {}
         }
-        Ok(self.deliver(events))
-    }
-
-    async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
-        let (store, namespace) = (self.store(), namespace.to_owned());
-        self.write(kind, async move { store.create(kind, &namespace, object).await }).await
-    }
-
-    async fn patch(
-        &self,
-        kind: Kind,
-        key: &Key,
-        part: Part,
-        version: Version,
-        mut patch: Value,
-    ) -> Result<Bytes, StoreError> {
-        if self.role == Role::PlainSidecar {
-            patch["metadata"]["annotations"].as_object_mut().map(|all| all.remove(lanista_api::ledger::SDK_KEY));
+        let store = world.store.clone();
+        #[cfg(test)]
+        let store = super::sabotage::behind_the_wire(world, *role, store);
+        match self.exchange(is_write, async move { request.send(&*store).await }).await? {
+            Answer::Events(_) if self.weathers().iter().any(|weather| watched_from < Some(weather.lock().horizon)) => {
+                Err(StoreError::TooOld)
+            }
+            Answer::Events(events) => Ok(Answer::Events(self.deliver(events))),
+            Answer::Page(page) if kind == Kind::GameServer && !world.scenario.ledger => {
+                *process.listed.lock() = page.version;
+                Ok(Answer::Page(page))
+            }
+            other => Ok(other),
         }
-        let (store, key) = (self.store(), key.clone());
-        self.write(kind, async move { store.patch(kind, &key, part, version, patch).await }).await
-    }
-
-    async fn delete(
-        &self,
-        kind: Kind,
-        key: &Key,
-        expected: &Expected,
-        dependents: Dependents,
-    ) -> Result<(), StoreError> {
-        let (store, key, expected) = (self.store(), key.clone(), expected.clone());
-        self.write(kind, async move { store.delete(kind, &key, &expected, dependents).await }).await
     }
 }

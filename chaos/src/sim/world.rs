@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
-use lanista_allocator::{Allocator as _, Replica};
+use lanista_allocator::Replica;
 use lanista_api::Version;
-use lanista_controller::reconcile::{self, Controller, PortRanges};
 use lanista_ledger::Ledger;
 use lanista_ledger::etcd::MemoryEtcd;
-use lanista_shard::election::{self, Election};
 use lanista_store::{Clock, MemoryStore, SharedStore};
 use parking_lot::Mutex;
 use prometheus::Registry;
@@ -19,21 +16,18 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::network::Peers;
-use super::process::{Process, Weather};
-use super::wire::{Role, Wire};
-use super::{Scenario, ledger};
-use crate::check::Promise;
+use super::Scenario;
+use super::focus::Plan;
+use super::process::{Process, Running, Weather};
 use crate::history::Log;
 use crate::workload::Workload;
 
 /// Replicas' clocks are wrong by up to this, either way.
 const SKEW_SECONDS: u64 = 600;
-/// Few, so that every port is used again and again.
-const PORTS: (u16, u16) = (7000, 7011);
 
 pub(super) struct World {
     pub scenario: Scenario,
+    pub plan: Plan,
     pub log: Log,
     pub workload: Workload,
     /// The store itself, with no faults.
@@ -50,7 +44,7 @@ pub(super) struct World {
     pub calm: CancellationToken,
     pub page_size: usize,
     /// By the uid of their server.
-    pub games: Mutex<BTreeMap<Arc<str>, Arc<Process>>>,
+    pub games: Mutex<BTreeMap<Arc<str>, Running>>,
     slowest_ms: u64,
     clock: Clock,
     random: Mutex<fastrand::Rng>,
@@ -69,7 +63,7 @@ pub(super) struct Allocator {
     pub replica: Replica,
     pub ledger: Option<Ledger>,
     pub registry: Registry,
-    born: Version,
+    pub born: Version,
 }
 
 impl Allocator {
@@ -83,9 +77,11 @@ impl World {
     pub fn new(scenario: Scenario) -> Arc<Self> {
         let mut random = fastrand::Rng::with_seed(scenario.seed);
         let clock = Clock::starting_at(Timestamp::constant(1_800_000_000, 0));
+        let plan = scenario.focus.plan();
         Arc::new(Self {
             log: Log::start(),
-            workload: Workload::simulated(),
+            workload: Workload { seats: plan.seats, ..Workload::simulated() },
+            plan,
             store: Arc::new(MemoryStore::new(clock)),
             weather: Mutex::default(),
             etcd: MemoryEtcd::default(),
@@ -169,86 +165,18 @@ impl World {
         controllers.clone()
     }
 
-    pub fn wire(self: &Arc<Self>, process: &Arc<Process>, role: Role) -> SharedStore {
-        Arc::new(Wire { world: self.clone(), process: process.clone(), role, to_etcd: false })
+    pub fn add_allocator(&self, allocator: Allocator) {
+        self.allocators.lock().push(allocator);
     }
 
-    /// With no name it is a new Pod, and with one a container that starts again.
-    pub fn start(self: &Arc<Self>, role: Role, name: Option<&str>) {
-        let kind = if role == Role::Allocator { "allocator" } else { "controller" };
-        let name = name.map_or_else(|| format!("{kind}-{}", self.next_number()), String::from);
-        let process = Process::new(&name, Arc::default(), &self.log);
-        let started =
-            if role == Role::Allocator { self.start_allocator(process) } else { self.start_controller(process) };
-        started.unwrap_or_else(|error| self.log.found(Promise::Runs, format!("{name} cannot start: {error}")));
-    }
-
-    fn start_allocator(self: &Arc<Self>, process: Arc<Process>) -> Result<(), Box<dyn std::error::Error>> {
-        let mut settings = lanista_allocator::Settings::new(&*process.name);
-        (settings.clock, settings.seed) = (self.skewed_clock(), self.between(0, u64::MAX));
-        if self.scenario.tight_limits {
-            (settings.queue_limit, settings.waiter_limit) = (if self.chance(0.1) { 3 } else { 256 }, 256);
-            settings.max_writes = if self.chance(0.2) { 2 } else { settings.max_writes };
-        }
-        let (network, registry) =
-            (Arc::new(Peers { world: self.clone(), from: process.name.clone() }), Registry::new());
-        let (ledger, store) =
-            self.scenario.ledger.then(|| ledger::join(self, &process, &registry)).transpose()?.unzip();
-        let store = store.unwrap_or_else(|| self.wire(&process, Role::Allocator));
-        let (replica, engine) = Replica::new(settings, store, network, &registry)?;
-        if let Some(ledger) = ledger.clone() {
-            let (serving, stopped) = (replica.clone(), CancellationToken::new());
-            let ending = stopped.clone().drop_guard();
-            let engine = engine.in_mode(ledger.mode()).run(process.stop.clone()).map(|()| drop(ending));
-            process.run(futures::future::join(engine, ledger.run(move || serving.is_ready(), stopped)).map(drop));
-        } else {
-            process.run(engine.run(process.stop.clone()));
-        }
-        let born = self.log.lock().version;
-        self.allocators.lock().push(Allocator { process, replica, ledger, registry, born });
-        Ok(())
-    }
-
-    fn start_controller(self: &Arc<Self>, process: Arc<Process>) -> Result<(), Box<dyn std::error::Error>> {
-        let (store, mut settings) = (self.wire(&process, Role::Controller), reconcile::Settings::default());
-        let mut candidacy = election::Settings::new(&self.workload.namespace, &*process.name);
-        (settings.clock, settings.seed) = (self.skewed_clock(), self.between(0, u64::MAX));
-        (settings.ports, candidacy.clock) = (PortRanges::new(PORTS.0, PORTS.1)?, settings.clock);
-        let controller = Controller::new(store.clone(), settings, &Registry::new())?;
-        let election = Election::new(store, candidacy);
-        let (log, name, stop) = (self.log.clone(), process.name.clone(), process.stop.clone());
-        // One task, because tokio wakes the receivers of a watch channel in an order that no seed decides.
-        process.run(async move {
-            let (mut deadlines, warm) = (election.leadership().subscribe(), controller.warm());
-            let (leadership, stopped) = (deadlines.clone().into(), CancellationToken::new());
-            let note_terms = async {
-                while deadlines.changed().await.is_ok() {
-                    match *deadlines.borrow() {
-                        Some(until) if until > Instant::now() => log.leads(&name, until - Instant::now()),
-                        _ if log.is_leading(&name) => log.leads(&name, Duration::ZERO),
-                        _ => {}
-                    }
-                }
-            };
-            let stand = async {
-                let election = election;
-                if stopped.run_until_cancelled(warm).await.is_some() {
-                    election.run(stopped.clone()).await;
-                }
-            };
-            let reconcile = async {
-                controller.run(leadership, stop).await;
-                stopped.cancel();
-            };
-            futures::future::join3(stand, note_terms, reconcile).await;
-        });
+    pub fn add_controller(&self, process: Arc<Process>) {
         self.controllers.lock().push(process);
-        Ok(())
     }
 
     /// Lets go of the processes, which hold the world.
     pub fn end(&self) {
         std::mem::take(&mut *self.allocators.lock()).iter().for_each(|allocator| allocator.process.kill());
-        self.controllers().iter().chain(self.games.lock().values()).for_each(|process| process.kill());
+        self.controllers().iter().for_each(|process| process.kill());
+        self.games.lock().values().for_each(|game| game.process.kill());
     }
 }

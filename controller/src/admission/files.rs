@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use lanista_api::admission::Admission;
+use lanista_api::allocation::GameServerAllocation;
+use lanista_api::allocation::json::{self, UnknownFields};
 use lanista_api::manifest::{self, Document, MAX_BYTES};
-use lanista_api::{Cause, Kind};
+use lanista_api::{Cause, Kind, syntax};
 use serde_json::Value;
 
 const STANDARD_INPUT: &str = "-";
 
-/// Something wrong in a file. Displays as `file:line: Kind name: field: cause`, with no control characters.
+/// Something wrong in a file. Displays as `file:line: Kind name: field: cause`, with no character that does not show.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     path: PathBuf,
@@ -21,7 +23,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    fn new(path: &Path, line: Option<usize>, message: impl ToString) -> Self {
+    pub(super) fn new(path: &Path, line: Option<usize>, message: impl ToString) -> Self {
         Self { path: path.into(), line, message: message.to_string() }
     }
 }
@@ -31,8 +33,8 @@ impl fmt::Display for Fault {
         let file = if self.path == Path::new(STANDARD_INPUT) { "<stdin>".into() } else { self.path.to_string_lossy() };
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         let text = format!("{file}{line}: {}", self.message);
-        text.chars()
-            .try_for_each(|c| if c.is_control() { write!(f, "{}", c.escape_default()) } else { f.write_char(c) })
+        let is_hidden = |c: char| c.is_control() || syntax::is_invisible(c);
+        text.chars().try_for_each(|c| if is_hidden(c) { write!(f, "{}", c.escape_default()) } else { f.write_char(c) })
     }
 }
 
@@ -53,7 +55,7 @@ pub struct Checked {
     /// One line for each object of a kind that is not lanista's.
     pub skipped: Vec<String>,
     pub faults: Vec<Fault>,
-    /// What a cluster would allow, but is likely a mistake, such as an unknown field.
+    /// What a cluster would allow, but is likely a mistake.
     pub warnings: Vec<Fault>,
 }
 
@@ -117,25 +119,41 @@ impl Checked {
             let line = document.line_of(&cause.field.replace("].policy.", "]."));
             Fault::new(path, Some(line), format!("{subject}: {cause}"))
         };
-        let Some(kind) = kind else {
-            return match misnamed(&value) {
-                Some(cause) => self.faults.push(locate(&cause)),
-                None => {
-                    let message = format!("skipped {subject}: not one of lanista's resources");
-                    self.skipped.push(Fault::new(path, Some(line), message).to_string());
-                }
-            };
-        };
-        for (line, key) in document.repeated_keys() {
-            self.warnings.push(Fault::new(path, Some(line), format!("{subject}: {key}: given twice; the last counts")));
+        let faults_before = self.faults.len();
+        let is_request = value["kind"] == GameServerAllocation::KIND;
+        for (line, key) in document.repeated_keys().into_iter().filter(|_| kind.is_some() || is_request) {
+            self.faults.push(Fault::new(path, Some(line), format!("{subject}: {key}: duplicate field")));
         }
+        let Some(kind) = kind else {
+            if let Some(ours) =
+                Kind::CUSTOM.into_iter().find(|ours| value["kind"] == ours.name() && misnamed(&value).is_none())
+            {
+                self.warnings
+                    .push(locate(&Cause::invalid("apiVersion", format!("lanista's is {}", ours.api_version()))));
+            }
+            let causes = if is_request { request_faults(value) } else { misnamed(&value).into_iter().collect() };
+            self.faults.extend(causes.iter().map(locate));
+            if self.faults.len() == faults_before {
+                let why =
+                    if is_request { "a valid request, but nothing to store" } else { "not one of lanista's resources" };
+                self.skipped.push(Fault::new(path, Some(line), format!("skipped {subject}: {why}")).to_string());
+            }
+            return;
+        };
         let verdict = admission.judge(kind, &mut value, None, now);
         self.warnings.extend(verdict.warnings.iter().map(locate));
-        self.faults.extend(verdict.faults.iter().map(locate));
-        if verdict.faults.is_empty() {
+        self.faults.extend(verdict.unknown.iter().chain(&verdict.faults).map(locate));
+        if self.faults.len() == faults_before {
             self.objects.push(Object { kind, value, line });
         }
     }
+}
+
+/// What the aggregated API would refuse in a GameServerAllocation.
+fn request_faults(object: Value) -> Vec<Cause> {
+    let request = json::read_tree::<GameServerAllocation>(object, UnknownFields::Refuse);
+    let checked = request.and_then(|request| request.check(request.namespace().unwrap_or("default")));
+    checked.err().map(|invalid| invalid.causes).unwrap_or_default()
 }
 
 /// Tells an object that was meant for lanista, which must not be skipped in silence, from someone else's.
@@ -148,7 +166,7 @@ fn misnamed(object: &Value) -> Option<Cause> {
             Some(Cause::invalid("apiVersion", format!("must be {}", meant.api_version())))
         }
         (Some(version), None) if Kind::CUSTOM.iter().any(|known| known.api_version() == version) => {
-            (kind != "GameServerAllocation").then(|| Cause::invalid("kind", format!("{version} has no such kind")))
+            Some(Cause::invalid("kind", format!("{version} has no such kind")))
         }
         _ => None,
     }

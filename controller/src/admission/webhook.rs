@@ -15,9 +15,12 @@ use serde_json::{Value, json};
 const MAX_REVIEW_BYTES: usize = 7 << 20;
 
 /// Serves `/mutate` and `/validate`. It holds no state, so every replica can serve it.
-pub fn router() -> Router {
+///
+/// With `player_tracking`, every new server gets `status.players`, as under Agones's gate of that name.
+pub fn router(player_tracking: bool) -> Router {
+    let defaults = move |kind, request: &Request| mutate(kind, request, player_tracking);
     Router::new()
-        .route("/mutate", post(|body: Bytes| async move { review(&body, mutate) }))
+        .route("/mutate", post(move |body: Bytes| async move { review(&body, defaults) }))
         .route("/validate", post(|body: Bytes| async move { review(&body, validate) }))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
 }
@@ -55,7 +58,7 @@ struct Request {
     old_object: Option<Value>,
 }
 
-fn review(body: &[u8], answer: fn(Kind, &Request) -> Value) -> Result<Json<Value>, (StatusCode, String)> {
+fn review(body: &[u8], answer: impl Fn(Kind, &Request) -> Value) -> Result<Json<Value>, (StatusCode, String)> {
     let Review { request } = serde_json::from_slice(body)
         .map_err(|error| (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}\n")))?;
     let is = |kind: &Kind| request.object["kind"] == kind.name() && request.object["apiVersion"] == kind.api_version();
@@ -67,9 +70,16 @@ fn review(body: &[u8], answer: fn(Kind, &Request) -> Value) -> Result<Json<Value
     Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
 }
 
-fn mutate(kind: Kind, request: &Request) -> Value {
+fn mutate(kind: Kind, request: &Request, player_tracking: bool) -> Value {
     let mut object = request.object.clone();
     admission::mutate(kind, &mut object, request.old_object.as_ref());
+    if player_tracking
+        && kind == Kind::GameServer
+        && let Some(Value::Object(status)) = object.get_mut("status")
+        && status.get("players").is_none_or(Value::is_null)
+    {
+        status.insert("players".into(), json!({"count": 0, "capacity": 0}));
+    }
     let changed = object.as_object().into_iter().flatten().filter(|(name, value)| request.object[name] != **value);
     let patch: Vec<_> =
         changed.map(|(name, value)| json!({"op": "add", "path": format!("/{name}"), "value": value})).collect();
@@ -121,9 +131,28 @@ mod tests {
     }
 
     #[test]
+    fn with_player_tracking_every_new_server_has_players() {
+        let players = |spec: Value, answer| {
+            let server =
+                json!({"apiVersion": "agones.dev/v1", "kind": "GameServer", "spec": spec, "status": {"players": null}});
+            let response = respond(json!({"uid": "1", "object": server}), answer);
+            let patch = base64::engine::general_purpose::STANDARD.decode(response["patch"].as_str().unwrap()).unwrap();
+            let patch: Vec<Value> = serde_json::from_slice(&patch).unwrap();
+            patch.iter().find(|change| change["path"] == "/status").unwrap()["value"]["players"].clone()
+        };
+        assert_eq!(players(json!({}), |kind, request| mutate(kind, request, false)), Value::Null);
+        for (spec, capacity) in [(json!({}), 0), (json!({"players": {"initialCapacity": 4}}), 4)] {
+            assert_eq!(
+                players(spec, |kind, request| mutate(kind, request, true)),
+                json!({"count": 0, "capacity": capacity})
+            );
+        }
+    }
+
+    #[test]
     fn a_body_that_is_no_review_is_a_bad_request() {
         for body in ["", "{}", &format!(r#"{{"request": {{"uid": "1", "object": {}"#, "[".repeat(100_000))] {
-            assert_eq!(review(body.as_bytes(), mutate).unwrap_err().0, StatusCode::BAD_REQUEST);
+            assert_eq!(review(body.as_bytes(), validate).unwrap_err().0, StatusCode::BAD_REQUEST);
         }
     }
 }

@@ -5,6 +5,14 @@ use lanista_api::resources::{
 };
 use lanista_api::syntax::quoted;
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormulaError {
+    #[error("bufferSize is {}; it must be a count or 1% to 99%", quoted(.0))]
+    BufferSize(String),
+    #[error("a new server would add no room: it starts with {count} of {capacity} in use")]
+    NoRoom { count: i64, capacity: i64 },
+}
+
 /// What a policy asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size {
@@ -36,16 +44,16 @@ fn ceil_div(dividend: i128, divisor: i128) -> i128 {
 }
 
 /// The room to keep beside `used`. A percentage is one of the two together.
-fn room(size: &IntOrPercent, used: i128) -> Result<i128, String> {
+fn room(size: &IntOrPercent, used: i128) -> Result<i128, FormulaError> {
     match size.amount() {
         Some(Amount::Count(count @ 0..)) => Ok(count.into()),
         Some(Amount::Percent(percent @ 0..100)) => Ok(ceil_div(used * 100, i128::from(100 - percent)) - used),
-        _ => Err(format!("bufferSize is {}; it must be a count or 1% to 99%", quoted(&size.to_string()))),
+        _ => Err(FormulaError::BufferSize(size.to_string())),
     }
 }
 
 /// `demand` is the Allocated servers and the requests that wait for one. `measured` is the buffer of `selfSizing`.
-pub fn buffer(policy: &BufferPolicy, demand: i64, measured: i64) -> Result<Size, String> {
+pub fn buffer(policy: &BufferPolicy, demand: i64, measured: i64) -> Result<Size, FormulaError> {
     let demand = i128::from(demand);
     let wanted = demand + room(&policy.buffer_size, demand)?.max(measured.into());
     let (min, max) = (i128::from(policy.min_replicas), i128::from(policy.max_replicas));
@@ -68,7 +76,7 @@ pub struct Usage<'a> {
 }
 
 /// Each waiting request counts as one unit that is in use.
-pub fn capacity(policy: &CapacityPolicy, usage: &Usage) -> Result<Size, String> {
+pub fn capacity(policy: &CapacityPolicy, usage: &Usage) -> Result<Size, FormulaError> {
     let sums = if usage.kind == PriorityKind::Counter { &usage.totals.counters } else { &usage.totals.lists };
     let Aggregate { count, capacity, allocated_count, .. } = sums.get(&policy.key).copied().unwrap_or_default();
     let waiters = i128::from(usage.waiters);
@@ -120,12 +128,12 @@ impl Goal {
             .map_or(i128::MAX, |fit| now.replicas + fit)
     }
 
-    fn grow(&self, now: Sum) -> Result<(i128, Option<Limit>), String> {
+    fn grow(&self, now: Sum) -> Result<(i128, Option<Limit>), FormulaError> {
         let Counter { count, capacity } = self.template;
         let servers_for = |missing: i128, each: i128| match () {
             () if missing <= 0 => Ok(now.replicas),
             () if each > 0 => Ok(now.replicas + ceil_div(missing, each)),
-            () => Err(format!("a new server would add no room: it starts with {count} of {capacity} in use")),
+            () => Err(FormulaError::NoRoom { count, capacity }),
         };
         let for_min = servers_for(self.min - now.total, capacity.into())?;
         let for_buffer = match servers_for(self.buffer - now.free, i128::from(capacity) - i128::from(count)) {

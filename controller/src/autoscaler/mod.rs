@@ -27,7 +27,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::metrics::Metrics;
 use self::waiters::Waiters;
-use self::worker::Worker;
+use self::worker::{Assignment, Turn, Worker};
 use crate::reconcile::Leader;
 
 pub(crate) struct Autoscalers {
@@ -55,6 +55,7 @@ impl Autoscalers {
             running: BTreeMap::new(),
             by_fleet: BTreeSet::new(),
             unlisted: BTreeSet::new(),
+            has_listed: false,
         };
         loop {
             tokio::select! {
@@ -75,13 +76,17 @@ impl Autoscalers {
 }
 
 struct Running {
-    autoscaler: watch::Sender<Arc<FleetAutoscaler>>,
+    assignment: watch::Sender<Assignment>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Running {
     fn wake(&self) {
-        self.autoscaler.send_modify(|_| {});
+        self.assignment.send_modify(|_| {});
+    }
+
+    fn autoscaler(&self) -> Arc<FleetAutoscaler> {
+        self.assignment.borrow().autoscaler.clone()
     }
 }
 
@@ -95,6 +100,7 @@ struct Crew<'a> {
     by_fleet: BTreeSet<(Key, Key)>,
     /// Those that the list under way has not shown.
     unlisted: BTreeSet<Key>,
+    has_listed: bool,
 }
 
 fn fleet_of(autoscaler: &FleetAutoscaler) -> Key {
@@ -108,7 +114,11 @@ impl Crew<'_> {
             Change::Put(autoscaler) => self.put(Arc::new(autoscaler)),
             Change::Deleted(key, _) | Change::Undecodable(key, _) => self.stop(&key),
             Change::Listing => self.unlisted = self.running.keys().cloned().collect(),
-            Change::Listed(_) => std::mem::take(&mut self.unlisted).iter().for_each(|key| self.stop(key)),
+            Change::Listed(_) => {
+                std::mem::take(&mut self.unlisted).iter().for_each(|key| self.stop(key));
+                self.has_listed = true;
+                self.by_fleet.iter().for_each(|(fleet, _)| self.choose(fleet));
+            }
             Change::Live | Change::Broken(_) => {}
         }
     }
@@ -117,33 +127,52 @@ impl Crew<'_> {
         let key = autoscaler.metadata.key();
         self.unlisted.remove(&key);
         let is_same = |running: &&Running| {
-            let old = running.autoscaler.borrow();
+            let old = running.autoscaler();
             old.metadata.uid == autoscaler.metadata.uid && old.spec.fleet_name == autoscaler.spec.fleet_name
         };
         if let Some(running) = self.running.get(&key).filter(is_same) {
-            running.autoscaler.send_replace(autoscaler.clone());
+            running.assignment.send_modify(|assignment| assignment.autoscaler = autoscaler.clone());
         } else {
             self.stop(&key);
             let worker = Worker::new(self.leader.clone(), self.waiters.clone(), autoscaler.clone(), self.rng.u64(..));
-            let (sender, changes) = watch::channel(autoscaler.clone());
+            let (sender, changes) = watch::channel(Assignment { autoscaler: autoscaler.clone(), turn: Turn::Unknown });
             let task = AbortOnDropHandle::new(tokio::spawn(lanista_store::pausable(worker.run(changes))));
             self.by_fleet.insert((fleet_of(&autoscaler), key.clone()));
-            self.running.insert(key, Running { autoscaler: sender, _task: task });
+            self.running.insert(key, Running { assignment: sender, _task: task });
+            self.choose(&fleet_of(&autoscaler));
         }
         self.metrics.record(&autoscaler);
     }
 
     fn stop(&mut self, key: &Key) {
         if let Some(running) = self.running.remove(key) {
-            let autoscaler = running.autoscaler.borrow();
+            let autoscaler = running.autoscaler();
             self.by_fleet.remove(&(fleet_of(&autoscaler), key.clone()));
             self.metrics.forget(&autoscaler);
+            self.choose(&fleet_of(&autoscaler));
         }
     }
 
+    fn of_fleet(&self, fleet: &Key) -> impl Iterator<Item = &Running> {
+        let pairs = self.by_fleet.range((fleet.clone(), Key::default())..).take_while(move |(of, _)| of == fleet);
+        pairs.filter_map(|(_, autoscaler)| self.running.get(autoscaler))
+    }
+
     fn wake(&self, fleet: &Key) {
-        let pairs = self.by_fleet.range((fleet.clone(), Key::default())..).take_while(|(of, _)| of == fleet);
-        pairs.filter_map(|(_, autoscaler)| self.running.get(autoscaler)).for_each(Running::wake);
+        self.of_fleet(fleet).for_each(Running::wake);
+    }
+
+    /// Gives the fleet to its oldest autoscaler, since two would undo each other's writes for ever.
+    fn choose(&self, fleet: &Key) {
+        let oldest = self.of_fleet(fleet).map(Running::autoscaler).min_by_key(|one| one.metadata.creation_timestamp);
+        let Some(oldest) = oldest.filter(|_| self.has_listed) else { return };
+        for running in self.of_fleet(fleet) {
+            running.assignment.send_if_modified(|Assignment { autoscaler, turn }| {
+                let name = &oldest.metadata.name;
+                let new = if autoscaler.metadata.name == *name { Turn::Own } else { Turn::Other(name.clone()) };
+                std::mem::replace(turn, new) != *turn
+            });
+        }
     }
 }
 

@@ -1,21 +1,36 @@
 //! A policy as a list of entries to try in order, and the choice among them.
 
 use jiff::Timestamp;
+use lanista_api::Cause;
 use lanista_api::resources::{
     BufferPolicy, Calendar, CapacityPolicy, Counter, Fleet, Policy, PolicyKind, PriorityKind, Totals,
 };
 use lanista_api::syntax::quoted;
 
-use super::formula::{self, Size, Usage};
+use super::formula::{self, FormulaError, Size, Usage};
 use super::pace::Meter;
-use super::remote::Remote;
+use super::remote::{Remote, RemoteError};
+
+#[derive(Clone, Debug, thiserror::Error)]
+enum PolicyError {
+    #[error("the policy has no {} block", .0.to_string().to_lowercase())]
+    NoBlock(PolicyKind),
+    #[error("{}", .0.iter().map(Cause::to_string).collect::<Vec<_>>().join("; "))]
+    Schedule(Vec<Cause>),
+    #[error("the Fleet's template has no {kind:?} {}", quoted(key))]
+    NotInTemplate { kind: PriorityKind, key: String },
+    #[error(transparent)]
+    Formula(#[from] FormulaError),
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+}
 
 /// A Chain has one for each of its entries; any other policy is a chain of one.
 struct Entry {
     /// As `status.lastAppliedPolicy` has it.
     name: String,
     calendar: Option<Calendar>,
-    rule: Result<Rule, String>,
+    rule: Result<Rule, PolicyError>,
 }
 
 enum Rule {
@@ -27,7 +42,7 @@ enum Rule {
 struct Slot {
     /// Lent out during a call.
     remote: Option<Remote>,
-    answer: Option<Result<Answer, String>>,
+    answer: Option<Result<Answer, RemoteError>>,
     /// Whether the answer is from the sync that is under way.
     is_fresh: bool,
 }
@@ -104,7 +119,7 @@ impl Plan {
                 Ok(Rule::Remote(slot)) => {
                     to_ask = to_ask.or((slot.answer.is_none() || is_sync && !slot.is_fresh).then_some(at));
                     let Some(answer) = &slot.answer else { return (Choice::Undecided, to_ask) };
-                    answer.clone().map(|answer| with_waiters(answer, view))
+                    answer.clone().map(|answer| with_waiters(answer, view)).map_err(Into::into)
                 }
                 Err(why) => Err(why.clone()),
             };
@@ -120,7 +135,7 @@ impl Plan {
         self.0.get_mut(at)?.slot()?.remote.take()
     }
 
-    pub fn take_back(&mut self, at: usize, remote: Remote, answer: Result<Answer, String>) {
+    pub fn take_back(&mut self, at: usize, remote: Remote, answer: Result<Answer, RemoteError>) {
         if let Some(slot) = self.0.get_mut(at).and_then(Entry::slot) {
             *slot = Slot { remote: Some(remote), answer: Some(answer), is_fresh: true };
         }
@@ -143,10 +158,7 @@ impl Entry {
         };
         match schedule.calendar() {
             Ok(calendar) => Self { name, calendar: Some(calendar), rule: Rule::new(&schedule.policy) },
-            Err(causes) => {
-                let why = causes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
-                Self { name, calendar: None, rule: Err(why) }
-            }
+            Err(causes) => Self { name, calendar: None, rule: Err(PolicyError::Schedule(causes)) },
         }
     }
 
@@ -156,7 +168,7 @@ impl Entry {
 }
 
 impl Rule {
-    fn new(policy: &Policy) -> Result<Self, String> {
+    fn new(policy: &Policy) -> Result<Self, PolicyError> {
         let slot = |remote| Self::Remote(Box::new(Slot { remote: Some(remote), answer: None, is_fresh: false }));
         let rule = match policy.kind {
             PolicyKind::Buffer => policy.buffer.clone().map(Self::Buffer),
@@ -166,11 +178,11 @@ impl Rule {
             PolicyKind::Wasm => policy.wasm.as_ref().map(Remote::wasm).transpose()?.map(slot),
             PolicyKind::Schedule | PolicyKind::Chain => None,
         };
-        rule.ok_or_else(|| format!("the policy has no {} block", policy.kind.to_string().to_lowercase()))
+        rule.ok_or(PolicyError::NoBlock(policy.kind))
     }
 }
 
-fn buffer(policy: &BufferPolicy, view: &View) -> Result<Size, String> {
+fn buffer(policy: &BufferPolicy, view: &View) -> Result<Size, PolicyError> {
     let demand = i64::from(view.totals.allocated_replicas) + view.waiters;
     let measured = policy.self_sizing.map_or(0, |settings| view.meter.buffer(settings));
     let mut size = formula::buffer(policy, demand, measured)?;
@@ -180,7 +192,7 @@ fn buffer(policy: &BufferPolicy, view: &View) -> Result<Size, String> {
     Ok(size)
 }
 
-fn capacity(kind: PriorityKind, policy: &CapacityPolicy, view: &View) -> Result<Size, String> {
+fn capacity(kind: PriorityKind, policy: &CapacityPolicy, view: &View) -> Result<Size, PolicyError> {
     let spec = view.fleet.spec.template.spec();
     let template = match kind {
         PriorityKind::Counter => spec.counters.get(&policy.key).copied(),
@@ -188,9 +200,9 @@ fn capacity(kind: PriorityKind, policy: &CapacityPolicy, view: &View) -> Result<
             spec.lists.get(&policy.key).map(|list| Counter { count: list.values.len() as i64, capacity: list.capacity })
         }
     };
-    let template = template.ok_or_else(|| format!("the Fleet's template has no {kind:?} {}", quoted(&policy.key)))?;
+    let template = template.ok_or_else(|| PolicyError::NotInTemplate { kind, key: policy.key.clone() })?;
     let removable = &(view.removable)(kind, &policy.key);
-    formula::capacity(policy, &Usage { totals: view.totals, kind, template, removable, waiters: view.waiters })
+    Ok(formula::capacity(policy, &Usage { totals: view.totals, kind, template, removable, waiters: view.waiters })?)
 }
 
 /// A webhook has no maximum that is known here, so what waiting requests add to its answer has a bound of its own.

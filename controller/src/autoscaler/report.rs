@@ -22,9 +22,14 @@ pub enum Outcome {
         desired: i32,
     },
     NoFleet,
+    /// The autoscaler of this name scales the fleet.
+    Duplicate(String),
     Failed(String),
     /// The write to the Fleet failed.
-    NotWritten(String),
+    NotWritten {
+        to: i32,
+        why: String,
+    },
 }
 
 pub fn status(
@@ -55,10 +60,14 @@ pub fn status(
             "No schedule holds now, so the Fleet is left as it is".into(),
         ),
         Outcome::NoFleet => (AutoscalerStatus::default(), "FleetNotFound", format!("There is no Fleet {fleet}")),
+        Outcome::Duplicate(other) => {
+            let message = format!("FleetAutoscaler {other} already scales the Fleet {fleet}; join them in a Chain");
+            (AutoscalerStatus::default(), "DuplicateAutoscaler", message)
+        }
         Outcome::Failed(why) => (AutoscalerStatus::default(), "PolicyFailed", why.clone()),
-        Outcome::NotWritten(why) => {
+        Outcome::NotWritten { to, why } => {
             let status = AutoscalerStatus { able_to_scale: false, ..before.status.clone() };
-            (status, "FleetUpdateFailed", format!("Cannot scale the Fleet {fleet}: {why}"))
+            (status, "FleetUpdateFailed", format!("Cannot scale the Fleet {fleet} to {to}: {why}"))
         }
     };
     let message: String =
@@ -90,7 +99,8 @@ pub fn events(
         }
         Outcome::Inactive { .. } => {}
         Outcome::NoFleet => events.push((true, "FailedGetFleet", why)),
-        Outcome::NotWritten(_) => events.push((true, "AutoScalingFleetError", why)),
+        Outcome::Duplicate(_) => events.push((true, "DuplicateAutoscaler", why)),
+        Outcome::NotWritten { .. } => events.push((true, "AutoScalingFleetError", why)),
         Outcome::Failed(_) => {
             if before.spec.policy.kind == PolicyKind::Chain {
                 events.push((true, "ChainPolicy", "No entry of the chain could be applied".into()));

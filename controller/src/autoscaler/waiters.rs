@@ -38,7 +38,11 @@ pub struct Waiters {
 
 impl Waiters {
     pub fn scope(namespace: &str) -> Scope {
-        Scope { namespace: Some(namespace.into()), name: None, labels: vec![(keys::MEMBER.into(), "allocator".into())] }
+        Scope {
+            namespace: Some(namespace.into()),
+            labels: vec![(keys::MEMBER.into(), "allocator".into())],
+            ..Scope::default()
+        }
     }
 
     pub fn of(&self, fleet: &Key, now: Instant) -> i64 {

@@ -11,7 +11,7 @@ use futures::future::{BoxFuture, OptionFuture};
 use jiff::Timestamp;
 use lanista_api::resources::{Fleet, FleetAutoscaler};
 use lanista_api::{Key, Kind};
-use lanista_store::{Part, StoreError};
+use lanista_store::{Part, Retry, StoreError};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -20,18 +20,32 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::pace::{Meter, Peaks};
 use super::plan::{Answer, Choice, Plan, View};
-use super::remote::{self, Remote};
+use super::remote::{self, Remote, RemoteError};
 use super::report::{self, Outcome};
 use super::waiters::Waiters;
 use crate::reconcile::Leader;
 
 /// The least time between two passes.
 const PACE: Duration = Duration::from_millis(100);
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(3);
+const RETRY: Retry = Retry::between_ms(200, 3000);
 const DEFAULT_WAITING_SURGE: i32 = 100;
 
-type Call = BoxFuture<'static, (usize, Remote, Result<Answer, String>)>;
+type Call = BoxFuture<'static, (usize, Remote, Result<Answer, RemoteError>)>;
+
+#[derive(Clone)]
+pub struct Assignment {
+    pub autoscaler: Arc<FleetAutoscaler>,
+    pub turn: Turn,
+}
+
+/// Which of the autoscalers that name a fleet scales it.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Turn {
+    /// They have not all been listed yet.
+    Unknown,
+    Own,
+    Other(String),
+}
 
 /// What is known of one fleet's past. A fleet that is made again under its name starts afresh.
 struct History {
@@ -74,15 +88,22 @@ impl Worker {
     }
 
     /// `changes` holds the autoscaler, and is marked as changed whenever its fleet or its demand is.
-    pub async fn run(mut self, mut changes: watch::Receiver<Arc<FleetAutoscaler>>) {
-        let mut retry = Duration::ZERO;
+    pub async fn run(mut self, mut changes: watch::Receiver<Assignment>) {
+        let mut failures = 0u32;
         loop {
-            let latest = changes.borrow_and_update().clone();
-            self.adopt(latest);
+            let Assignment { autoscaler, turn } = changes.borrow_and_update().clone();
+            self.adopt(autoscaler);
             if self.sync_began.is_none() && Instant::now() >= self.next_sync {
                 self.sync_began = Some(Instant::now());
             }
-            let result = self.pass().await;
+            let result = match turn {
+                Turn::Unknown => Ok(()),
+                Turn::Own => self.pass().await,
+                Turn::Other(name) => {
+                    self.history = None;
+                    self.report(Outcome::Duplicate(name)).await
+                }
+            };
             // A sync that cannot end, since the fleet is gone or refuses the write, must not keep its answers for ever.
             if self.call.is_none() && self.sync_began.is_some_and(|began| began.elapsed() >= self.interval()) {
                 self.plan.end_sync();
@@ -90,10 +111,10 @@ impl Worker {
             }
             let wake = if let Err(error) = result {
                 tracing::debug!(autoscaler = %self.autoscaler.metadata.key(), %error, "trying again");
-                retry = (retry * 2).clamp(FIRST_RETRY, LAST_RETRY);
-                Some(Instant::now() + retry)
+                failures = failures.saturating_add(1);
+                Some(Instant::now() + RETRY.pause(failures - 1))
             } else {
-                retry = Duration::ZERO;
+                failures = 0;
                 self.sync_began.is_none().then_some(self.next_sync)
             };
             self.wait(&mut changes, wake).await;
@@ -104,7 +125,7 @@ impl Worker {
         seconds(self.autoscaler.spec.sync.fixed_interval.seconds.max(1))
     }
 
-    async fn wait(&mut self, changes: &mut watch::Receiver<Arc<FleetAutoscaler>>, until: Option<Instant>) {
+    async fn wait(&mut self, changes: &mut watch::Receiver<Assignment>, until: Option<Instant>) {
         let changed = async {
             sleep(PACE).await;
             changes.changed().await
@@ -233,7 +254,7 @@ impl Worker {
                 Ok(())
             }
             Err(error @ (StoreError::Conflict | StoreError::NotFound)) => Err(error),
-            Err(error) => self.report(Outcome::NotWritten(error.to_string())).await.and(Err(error)),
+            Err(error) => self.report(Outcome::NotWritten { to, why: error.to_string() }).await.and(Err(error)),
         }
     }
 

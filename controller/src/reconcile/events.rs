@@ -4,9 +4,7 @@
 use std::time::Duration;
 
 use lanista_api::{Key, Kind};
-use lanista_store::Recorder;
-use parking_lot::Mutex;
-use tokio::time::Instant;
+use lanista_store::{RateLimit, Recorder};
 
 /// No more than the recorder writes at once.
 const BURST: u32 = 50;
@@ -15,38 +13,24 @@ const INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Events {
     kind: Kind,
     recorder: Recorder,
-    normal: Budget,
-    warnings: Budget,
-}
-
-/// Holds the time at which it will be whole again.
-struct Budget(Mutex<Instant>);
-
-impl Budget {
-    fn spend(&self) -> bool {
-        let (mut whole_at, now) = (self.0.lock(), Instant::now());
-        let allowed = *whole_at < now + INTERVAL * BURST;
-        if allowed {
-            *whole_at = now.max(*whole_at) + INTERVAL;
-        }
-        allowed
-    }
+    normal: RateLimit,
+    warnings: RateLimit,
 }
 
 impl Events {
     pub fn new(kind: Kind, recorder: Recorder) -> Self {
-        let budget = || Budget(Mutex::new(Instant::now()));
+        let budget = || RateLimit::new(INTERVAL, BURST);
         Self { kind, recorder, normal: budget(), warnings: budget() }
     }
 
     pub fn normal(&self, key: &Key, uid: &str, reason: &str, message: &str) {
-        if self.normal.spend() {
+        if self.normal.check().is_ok() {
             self.recorder.normal(self.kind, key, uid, reason, message);
         }
     }
 
     pub fn warning(&self, key: &Key, uid: &str, reason: &str, message: &str) {
-        if self.warnings.spend() {
+        if self.warnings.check().is_ok() {
             self.recorder.warning(self.kind, key, uid, reason, message);
         }
     }

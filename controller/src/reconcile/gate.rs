@@ -1,9 +1,8 @@
 //! The right to write, and a store that refuses writes without it.
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use lanista_api::{Key, Kind, Version};
-use lanista_store::{Dependents, Expected, Page, Part, Scope, SharedStore, Store, StoreError, WatchStream};
+use lanista_store::layer::{Answer, Layer, Request};
+use lanista_store::{SharedStore, StoreError};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
@@ -58,52 +57,13 @@ pub(super) struct Gated {
     pub leadership: Leadership,
 }
 
-impl Gated {
-    fn open(&self) -> Result<&SharedStore, StoreError> {
-        match self.leadership.holds() {
-            true => Ok(&self.store),
-            false => Err(StoreError::Unavailable("this replica does not lead".into())),
-        }
-    }
-}
-
 #[async_trait]
-impl Store for Gated {
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Bytes, StoreError> {
-        self.store.get(kind, key).await
-    }
-
-    async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError> {
-        self.store.list(kind, scope, limit, after).await
-    }
-
-    async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
-        self.store.watch(kind, scope, from).await
-    }
-
-    async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
-        self.open()?.create(kind, namespace, object).await
-    }
-
-    async fn patch(
-        &self,
-        kind: Kind,
-        key: &Key,
-        part: Part,
-        version: Version,
-        patch: serde_json::Value,
-    ) -> Result<Bytes, StoreError> {
-        self.open()?.patch(kind, key, part, version, patch).await
-    }
-
-    async fn delete(
-        &self,
-        kind: Kind,
-        key: &Key,
-        expected: &Expected,
-        dependents: Dependents,
-    ) -> Result<(), StoreError> {
-        self.open()?.delete(kind, key, expected, dependents).await
+impl Layer for Gated {
+    async fn handle(&self, request: Request) -> Result<Answer, StoreError> {
+        if request.is_write() && !self.leadership.holds() {
+            return Err(StoreError::Unavailable("this replica does not lead".into()));
+        }
+        request.send(&*self.store).await
     }
 }
 
@@ -112,7 +72,9 @@ mod tests {
     use std::sync::Arc;
     use std::time::Duration;
 
-    use lanista_store::{Clock, MemoryStore};
+    use bytes::Bytes;
+    use lanista_api::Kind;
+    use lanista_store::{Clock, MemoryStore, Scope, Store};
 
     use super::*;
 

@@ -1,27 +1,26 @@
 //! The reconcilers of game servers, sets and fleets.
 //!
-//! Every replica keeps a cache. While it leads, a change in the cache queues the objects that it bears on, a pure
-//! function decides what each needs, and a conditional write carries that out. A write's result enters the cache at
-//! once, so no reconciler acts on a view from before its own writes.
+//! Every replica keeps a cache, which the informer feeds. While it leads, each reconciler hears of the changes and
+//! queues the objects that they bear on. A pure function decides what each needs, and the writer carries that out.
+//! A write's result enters the cache at once, so no reconciler acts on a view from before its own writes.
 
 mod cache;
 mod events;
 mod fleet;
 mod gate;
+mod informer;
+mod leader;
 mod metrics;
-mod notes;
 mod ports;
 mod queue;
-mod seam;
 mod server;
 mod set;
 mod settings;
 mod status;
 mod term;
 mod view;
-mod watch;
 mod window;
-mod world;
+mod writer;
 
 #[cfg(test)]
 mod fixtures;
@@ -29,25 +28,33 @@ mod fixtures;
 use std::sync::Arc;
 
 use lanista_store::SharedStore;
-use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
 pub use self::gate::Leadership;
+use self::informer::Informer;
+pub(crate) use self::leader::Leader;
 use self::metrics::Metrics;
-pub use self::ports::PortRanges;
-pub(crate) use self::seam::Leader;
-pub use self::settings::{Limits, Settings, SettingsError, SidecarMode, SidecarSettings};
+pub use self::ports::{PortError, PortRanges};
+pub use self::settings::{Limits, Settings, SettingsError, SidecarMode, SidecarSettings, Surge};
 use self::term::Term;
-pub(crate) use self::view::Server;
-use self::world::{SharedWorld, World};
+use self::writer::Writer;
 use crate::autoscaler::Autoscalers;
+
+/// What the reconcilers of one term share.
+#[derive(Clone)]
+struct Context {
+    informer: Informer,
+    writer: Arc<Writer>,
+    settings: Arc<Settings>,
+    metrics: Arc<Metrics>,
+}
 
 /// One controller replica.
 pub struct Controller {
     store: SharedStore,
     settings: Arc<Settings>,
-    world: SharedWorld,
+    informer: Informer,
     metrics: Arc<Metrics>,
     autoscalers: Autoscalers,
 }
@@ -55,15 +62,14 @@ pub struct Controller {
 impl Controller {
     pub fn new(store: SharedStore, settings: Settings, registry: &Registry) -> Result<Self, SettingsError> {
         settings.check()?;
-        let world = Arc::new(Mutex::new(World::new(&settings.ports)));
-        let metrics = Metrics::register(registry, &world).map_err(|error| SettingsError::Metrics(error.to_string()))?;
-        let autoscalers = Autoscalers::new(registry).map_err(|error| SettingsError::Metrics(error.to_string()))?;
-        Ok(Self { store, settings: Arc::new(settings), world, metrics, autoscalers })
+        let informer = Informer::new(&settings.ports);
+        let (metrics, autoscalers) = (Metrics::register(registry, &informer)?, Autoscalers::new(registry)?);
+        Ok(Self { store, settings: Arc::new(settings), informer, metrics, autoscalers })
     }
 
     /// Resolves once the running controller has listed everything that it watches, and so could lead.
     pub fn warm(&self) -> impl Future<Output = ()> + Send + use<> {
-        let mut warm = self.world.lock().warm.subscribe();
+        let mut warm = self.informer.is_listed();
         async move {
             if warm.wait_for(|warm| *warm).await.is_err() {
                 std::future::pending().await
@@ -73,7 +79,7 @@ impl Controller {
 
     /// Follows the store, and reconciles whenever `leadership` holds. No write starts after this has returned.
     pub async fn run(self, leadership: Leadership, stop: CancellationToken) {
-        let mut watches = watch::spawn(&self.store, &self.world);
+        let mut watches = self.informer.spawn(&self.store);
         tokio::select! {
             biased;
             // With a cache that stands still, this replica would hold the lease and do nothing.
@@ -94,9 +100,9 @@ impl Controller {
         };
         while stop.run_until_cancelled(turn()).await.is_some() {
             tracing::info!("reconciling");
-            let (term, events) = Term::begin(&self, leadership.clone(), seeds.u64(..));
+            let (term, events) = Term::begin(&self, leadership.clone(), seeds.fork());
             let work = async {
-                tokio::join!(term.work(), events, self.autoscalers.run(term.leader()));
+                tokio::join!(term.work(), events, self.autoscalers.run(term.leader.clone()));
             };
             tokio::select! {
                 biased;
@@ -105,7 +111,7 @@ impl Controller {
                 () = work => {}
             }
             if leadership.holds() {
-                fleet::flush_allocations(&term).await;
+                term.hand_over().await;
             }
         }
     }

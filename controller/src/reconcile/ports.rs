@@ -6,7 +6,20 @@ use std::ops::RangeInclusive;
 
 use lanista_api::resources::{Port, PortPolicy, Protocol};
 
-use super::SettingsError;
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PortError {
+    #[error("the port range {name:?} is {min} to {max}; it must start at 1 or above, and not end before it starts")]
+    BadRange { name: String, min: u16, max: u16 },
+    #[error("the port ranges {0:?} and {1:?} overlap")]
+    Overlap(String, String),
+    #[error("there are two port ranges named {0:?}")]
+    DuplicateRange(String),
+    #[error("port {port:?} asks for the range {range:?}; the controller has {known:?}")]
+    UnknownRange { port: String, range: String, known: Vec<String> },
+    #[error("the range {0:?} has too few ports for one server")]
+    TooFew(String),
+}
 
 /// The named ranges that Dynamic and Passthrough ports come from.
 #[derive(Clone, Debug)]
@@ -20,26 +33,26 @@ impl Default for PortRanges {
 
 impl PortRanges {
     /// The range named `default`. Both ends are included.
-    pub fn new(min: u16, max: u16) -> Result<Self, SettingsError> {
+    pub fn new(min: u16, max: u16) -> Result<Self, PortError> {
         Self(BTreeMap::new()).with(Port::DEFAULT_RANGE, min, max)
     }
 
-    pub fn with(mut self, name: &str, min: u16, max: u16) -> Result<Self, SettingsError> {
+    pub fn with(mut self, name: &str, min: u16, max: u16) -> Result<Self, PortError> {
         if min == 0 || min > max {
-            return Err(SettingsError::BadRange { name: name.into(), min, max });
+            return Err(PortError::BadRange { name: name.into(), min, max });
         }
         if self.0.contains_key(name) {
-            return Err(SettingsError::DuplicateRange(name.into()));
+            return Err(PortError::DuplicateRange(name.into()));
         }
         if let Some((other, _)) = self.0.iter().find(|(_, range)| min <= *range.end() && *range.start() <= max) {
-            return Err(SettingsError::Overlap(other.clone(), name.into()));
+            return Err(PortError::Overlap(other.clone(), name.into()));
         }
         self.0.insert(name.into(), min..=max);
         Ok(self)
     }
 }
 
-pub(super) struct PortBook {
+pub(super) struct PortAllocator {
     ranges: BTreeMap<String, Range>,
     tick: u64,
 }
@@ -52,7 +65,7 @@ struct Range {
     order: BTreeSet<(Rank, i32)>,
 }
 
-impl PortBook {
+impl PortAllocator {
     pub fn new(ranges: &PortRanges) -> Self {
         let range = |ports: &RangeInclusive<u16>| {
             let ports = ports.clone().map(i32::from);
@@ -79,17 +92,16 @@ impl PortBook {
     }
 
     /// `ports` with host ports chosen and TCPUDP split. Nothing is counted as used yet.
-    pub fn choose(&self, ports: &[Port]) -> Result<Vec<Port>, String> {
+    pub fn choose(&self, ports: &[Port]) -> Result<Vec<Port>, PortError> {
         let (mut taken, mut ports) = (host_ports(ports), ports.to_vec());
         for port in ports.iter_mut().filter(|port| lacks_host_port(port)) {
             let name = port.range();
             let Some(range) = self.ranges.get(name) else {
-                let known: Vec<_> = self.ranges.keys().collect();
-                return Err(format!("port {:?} asks for the range {name:?}; the controller has {known:?}", port.name));
+                let known = self.ranges.keys().cloned().collect();
+                return Err(PortError::UnknownRange { port: port.name.clone(), range: name.into(), known });
             };
             let least_used = range.order.iter().map(|(_, number)| *number).find(|number| taken.insert(*number));
-            port.host_port =
-                least_used.ok_or_else(|| format!("the range {name:?} has too few ports for one server"))?;
+            port.host_port = least_used.ok_or_else(|| PortError::TooFew(name.into()))?;
             if port.port_policy == PortPolicy::Passthrough {
                 port.container_port = port.host_port;
             }
@@ -127,8 +139,8 @@ mod tests {
         serde_json::from_value(json).unwrap()
     }
 
-    fn book(min: u16, max: u16) -> PortBook {
-        PortBook::new(&PortRanges::new(min, max).unwrap().with("voice", 100, 101).unwrap())
+    fn allocator(min: u16, max: u16) -> PortAllocator {
+        PortAllocator::new(&PortRanges::new(min, max).unwrap().with("voice", 100, 101).unwrap())
     }
 
     #[test]
@@ -139,7 +151,7 @@ mod tests {
             {"name": "p", "portPolicy": "Passthrough", "range": "voice"},
             {"name": "n", "portPolicy": "None", "containerPort": 3, "protocol": "TCPUDP"},
         ]));
-        let chosen = book(7000, 7009).choose(&asked).unwrap();
+        let chosen = allocator(7000, 7009).choose(&asked).unwrap();
         let got: Vec<_> = chosen.iter().map(|p| (p.name.as_str(), p.host_port, p.container_port, p.protocol)).collect();
         let (tcp, udp) = (Protocol::Tcp, Protocol::Udp);
         #[rustfmt::skip]
@@ -151,32 +163,33 @@ mod tests {
 
     #[test]
     fn no_port_is_given_twice_until_all_are_taken_and_a_pair_frees_one() {
-        let (mut book, asked) = (book(7000, 7002), ports(json!([{"containerPort": 1, "protocol": "TCPUDP"}])));
-        let take = |book: &mut PortBook| {
-            let chosen = book.choose(&asked).unwrap();
-            book.count(&chosen, 1);
+        let (mut allocator, asked) =
+            (allocator(7000, 7002), ports(json!([{"containerPort": 1, "protocol": "TCPUDP"}])));
+        let take = |allocator: &mut PortAllocator| {
+            let chosen = allocator.choose(&asked).unwrap();
+            allocator.count(&chosen, 1);
             chosen
         };
-        let servers: Vec<_> = (0..6).map(|_| take(&mut book)).collect();
+        let servers: Vec<_> = (0..6).map(|_| take(&mut allocator)).collect();
         assert_eq!(
             servers.iter().map(|ports| ports[0].host_port).collect::<Vec<_>>(),
             [7000, 7001, 7002, 7000, 7001, 7002]
         );
-        book.count(&servers[1], -1);
-        assert_eq!([take(&mut book)[0].host_port, take(&mut book)[0].host_port], [7001, 7000]);
+        allocator.count(&servers[1], -1);
+        assert_eq!([take(&mut allocator)[0].host_port, take(&mut allocator)[0].host_port], [7001, 7000]);
     }
 
     #[test]
     fn a_range_that_is_unknown_or_too_small_is_named() {
-        let error = book(1, 1).choose(&ports(json!([{"range": "vioce"}]))).unwrap_err();
+        let error = allocator(1, 1).choose(&ports(json!([{"range": "vioce"}]))).unwrap_err().to_string();
         assert!(error.contains("\"vioce\"") && error.contains("\"voice\""), "{error}");
-        assert!(book(1, 1).choose(&ports(json!([{}, {}]))).unwrap_err().contains("too few"));
+        assert!(allocator(1, 1).choose(&ports(json!([{}, {}]))).unwrap_err().to_string().contains("too few"));
     }
 
     #[test]
     fn ranges_that_share_an_end_overlap() {
-        assert!(matches!(PortRanges::default().with("b", 8000, 9000), Err(SettingsError::Overlap(..))));
-        assert!(matches!(PortRanges::new(9, 8), Err(SettingsError::BadRange { .. })));
+        assert!(matches!(PortRanges::default().with("b", 8000, 9000), Err(PortError::Overlap(..))));
+        assert!(matches!(PortRanges::new(9, 8), Err(PortError::BadRange { .. })));
         assert!(PortRanges::default().with("b", 8001, 9000).is_ok());
     }
 }

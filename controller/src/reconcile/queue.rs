@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use lanista_api::Key;
-use lanista_store::StoreError;
+use lanista_store::{Retry, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
 
 use super::metrics::QueueMetrics;
 
-const FIRST_RETRY: Duration = Duration::from_millis(20);
-const LAST_RETRY: Duration = Duration::from_secs(3);
+const RETRY: Retry = Retry::between_ms(20, 3000);
 /// A write that met a newer object waits for the watch to bring it, or this long.
 const STALE_RETRY: Duration = Duration::from_secs(1);
 
@@ -27,6 +27,19 @@ pub(super) struct Queue {
     state: Mutex<State>,
     wake: Notify,
     metrics: QueueMetrics,
+}
+
+/// Those of a set or a Fleet. Its status has a queue of its own, with a slower pace.
+pub(super) struct Queues {
+    pub spec: Queue,
+    pub status: Queue,
+}
+
+impl Queues {
+    pub fn add(&self, key: &Key) {
+        self.spec.add(key);
+        self.status.add(key);
+    }
 }
 
 #[derive(Default)]
@@ -94,7 +107,8 @@ impl Queue {
             while working.len() < workers
                 && let Some(key) = self.take()
             {
-                let (started, work) = (Instant::now(), sync(key.clone()));
+                let span = tracing::debug_span!("reconcile", queue = self.name, object = %key);
+                let (started, work) = (Instant::now(), sync(key.clone()).instrument(span));
                 working.push(async move { (key, started, work.await) });
             }
             tokio::select! {
@@ -133,7 +147,9 @@ impl Queue {
     fn take(&self) -> Option<Key> {
         let mut state = self.state.lock();
         let (key, added) = state.waiting.pop_front()?;
-        state.entries.get_mut(&key)?.phase = Phase::Taken { since: Instant::now(), changed: false };
+        let entry = state.entries.get_mut(&key)?;
+        debug_assert!(matches!(entry.phase, Phase::Waiting), "{key} would be with two workers");
+        entry.phase = Phase::Taken { since: Instant::now(), changed: false };
         self.metrics.depth.set(state.waiting.len() as i64);
         self.metrics.latency.observe(added.elapsed().as_secs_f64());
         Some(key)
@@ -154,7 +170,7 @@ impl Queue {
                     let (object, error) = (key.to_string(), error.to_string());
                     tracing::warn!(queue = self.name, ?object, ?error, tries = entry.failures, "trying again");
                 }
-                ((FIRST_RETRY * 2u32.pow(failures.min(10))).min(LAST_RETRY), Some(Instant::now()))
+                (RETRY.pause(failures), Some(Instant::now()))
             }
         }
     }
@@ -209,6 +225,10 @@ mod tests {
     async fn a_change_cuts_short_a_wait_but_not_a_back_off() {
         assert_eq!(looks(0, &[0, 300], Ok(Some(Duration::from_millis(500)))).await, [0, 300, 810]);
         assert_eq!(looks(0, &[0, 300], Err(StoreError::Conflict)).await, [0, 300]);
-        assert_eq!(looks(0, &[0, 300], Err(StoreError::Unavailable("".into()))).await, [0, 30, 80, 170, 340, 670]);
+        let failing = looks(0, &[0, 300], Err(StoreError::Unavailable("".into()))).await;
+        let is_backed_off = |(earlier, pair): (usize, &[u128])| {
+            (10 << earlier..=(20 << earlier) + 1).contains(&(pair[1] - pair[0] - 10))
+        };
+        assert!(failing.len() >= 6 && failing.windows(2).enumerate().all(is_backed_off), "{failing:?}");
     }
 }

@@ -1,9 +1,12 @@
 //! What an operator can set.
 
-use lanista_api::resources::Quantity;
+use k8s_openapi::api::core::v1::SecurityContext;
+use lanista_api::resources::{Quantity, Totals};
 use lanista_store::Clock;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::PortRanges;
+use super::ports::PortRanges;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -16,6 +19,9 @@ pub struct Settings {
     pub ports: PortRanges,
     pub sidecar: SidecarSettings,
     pub limits: Limits,
+    pub surge: Surge,
+    /// Agones's gate `PlayerTracking`, under which its clients count on `players` in every status.
+    pub player_tracking: bool,
 }
 
 impl Default for Settings {
@@ -27,8 +33,20 @@ impl Default for Settings {
             ports: PortRanges::default(),
             sidecar: SidecarSettings::default(),
             limits: Limits::default(),
+            surge: Surge::default(),
+            player_tracking: false,
         }
     }
+}
+
+/// For how long a rolling update may keep a fleet above its `replicas`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Surge {
+    /// While an old template has idle servers.
+    #[default]
+    WhileIdle,
+    /// While it has matches too. Agones's gate `RollingUpdateSurge`.
+    WhileBusy,
 }
 
 /// Where the sidecar stands in a Pod.
@@ -53,12 +71,16 @@ pub struct SidecarSettings {
     pub memory_request: String,
     pub memory_limit: String,
     pub run_as_user: u32,
+    /// Replaces the whole of the default, `run_as_user` too.
+    pub security_context: Option<Value>,
     /// The account of a Pod whose template names none.
     pub service_account: String,
     /// Passed on as `FEATURE_GATES`.
     pub feature_gates: String,
     /// Passed on as `REQUESTS_RATE_LIMIT`.
     pub requests_rate_limit: String,
+    /// The CRDs' limit on a list, passed on as `MAX_LIST_CAPACITY`.
+    pub max_list_items: u32,
 }
 
 impl Default for SidecarSettings {
@@ -72,10 +94,27 @@ impl Default for SidecarSettings {
             memory_request: "0".into(),
             memory_limit: "0".into(),
             run_as_user: 1000,
+            security_context: None,
             service_account: "agones-sdk".into(),
             feature_gates: String::new(),
             requests_rate_limit: "500ms".into(),
+            max_list_items: lanista_api::crd::Options::default().max_list_items,
         }
+    }
+}
+
+impl SidecarSettings {
+    /// By default, what the `restricted` Pod Security level asks of every container.
+    pub fn effective_security_context(&self) -> Value {
+        self.security_context.clone().unwrap_or_else(|| {
+            json!({
+                "allowPrivilegeEscalation": false,
+                "capabilities": { "drop": ["ALL"] },
+                "runAsNonRoot": true,
+                "runAsUser": self.run_as_user,
+                "seccompProfile": { "type": "RuntimeDefault" },
+            })
+        })
     }
 }
 
@@ -105,26 +144,28 @@ impl Default for Limits {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SettingsError {
-    #[error("the port range {name:?} is {min} to {max}; it must start at 1 or above, and not end before it starts")]
-    BadRange { name: String, min: u16, max: u16 },
-    #[error("the port ranges {0:?} and {1:?} overlap")]
-    Overlap(String, String),
-    #[error("there are two port ranges named {0:?}")]
-    DuplicateRange(String),
     #[error("the sidecar's {what} is {value:?}; it must be a quantity of 0 or more, such as 30m or 64Mi")]
     BadQuantity { what: &'static str, value: String },
     #[error("the sidecar's {0} request is above its limit")]
     RequestAboveLimit(&'static str),
+    #[error("the sidecar's security context is not a container's securityContext: {0}")]
+    BadSecurityContext(String),
     #[error("{0} must not be zero or empty")]
     Missing(&'static str),
     #[error("cannot register the controller's metrics: {0}")]
-    Metrics(String),
+    Metrics(#[from] prometheus::Error),
 }
 
 impl Settings {
+    pub(super) fn fill_players(&self, totals: &mut Totals) {
+        if self.player_tracking {
+            totals.players.get_or_insert_default();
+        }
+    }
+
     /// `Controller::new` does this too.
     pub fn check(&self) -> Result<(), SettingsError> {
         let Self { sidecar, limits, .. } = self;
@@ -141,6 +182,8 @@ impl Settings {
         if let Some((what, _)) = needed.into_iter().find(|(_, size)| *size == 0) {
             return Err(SettingsError::Missing(what));
         }
+        SecurityContext::deserialize(sidecar.effective_security_context())
+            .map_err(|error| SettingsError::BadSecurityContext(error.to_string()))?;
         let read = |what, value: &String| {
             let amount = Quantity::parse(value).map(|quantity| quantity.nanos).filter(|amount| *amount >= 0);
             amount.ok_or_else(|| SettingsError::BadQuantity { what, value: value.clone() })

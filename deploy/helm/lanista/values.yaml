@@ -39,12 +39,19 @@ agones:
       cpuLimit: 0
       memoryRequest: 0
       memoryLimit: 0
+      # Passes the restricted Pod Security level. A field set to null is left out, as runAsUser must be on OpenShift.
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+        runAsNonRoot: true
+        runAsUser: 1000
+        seccompProfile: {type: RuntimeDefault}
 
-  # As A=true&B=false. Every feature is on, and only SidecarContainers=false has an effect.
+  # As A=true&B=false. Only SidecarContainers=false, RollingUpdateSurge=true and PlayerTracking=true change anything.
   featureGates: ""
   # auto or generic, which are the same.
   cloudProduct: auto
-  # lanista only. Where the Pods listen. "::" is for IPv6, and is implied by a Service that asks for IPv6.
+  # lanista only. Where the Pods listen. Empty means every address, IPv4 and IPv6.
   bindAddress: ""
 
   crds:
@@ -52,17 +59,22 @@ agones:
     # With true, uninstalling ends every match in the game namespaces. The CRDs stay either way.
     cleanupOnDelete: false
     cleanupJobTTL: 60
+    # Adds the x-kubernetes-patch-* keys, for tools that read the rendered CRDs. An API server drops or refuses them.
+    includeKubernetesPatchKeys: false
 
   rbacEnabled: true
   registerServiceAccounts: true
   registerWebhooks: true
   registerApiService: true
+  # lanista only. The admission policy that confines a game Pod's token to its own GameServer.
+  registerSidecarPolicy: true
   serviceaccount:
     controller: {name: agones-controller, annotations: {}}
     allocator: {name: agones-allocator, annotations: {}, labels: {}}
     # These annotations are by namespace, as {default: {key: value}}.
     sdk: {name: agones-sdk, annotations: {}}
 
+  # Makes this class and NAME-non-preempting, which the Pods use. With false, they use the class that you name.
   createPriorityClass: true
   priorityClassName: agones-system
   # Run only on nodes with the label agones.dev/agones-system. Otherwise those are preferred.
@@ -243,10 +255,12 @@ agones:
     generateTLS: true
     tlsCert: ""
     tlsKey: ""
-    # Makes the Secret allocator-client.default in each game namespace.
+    # Makes the Secret allocator-client.default in each game namespace, with rights in that namespace alone.
     generateClientTLS: true
     # More authorities or self-signed certificates that vouch for clients, as {name.crt: PEM}.
     clientCAs: {}
+    # lanista only. Each of those has every right unless narrowed, as {name: {namespaces: [a], verbs: [allocate, list]}}.
+    clientRights: {}
 
     pdb: {enabled: true}
     # Empty means {requests: {cpu: 100m, memory: 64Mi}}.

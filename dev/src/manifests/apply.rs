@@ -190,7 +190,7 @@ impl Applier {
             loop {
                 let Header { metadata } = objects::get(&self.store, Kind::GameServer, key).await?;
                 if !metadata.is_terminating() {
-                    let expected = Expected { uid: metadata.uid, version: metadata.resource_version };
+                    let expected = Expected { uid: metadata.uid, version: Some(metadata.resource_version) };
                     _ = self.store.delete(Kind::GameServer, key, &expected, Dependents::Collect).await;
                 }
                 tokio::time::sleep(Duration::from_millis(2)).await;

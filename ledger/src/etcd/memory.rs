@@ -11,7 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Connection, Etcd, Event, Events, Transaction};
+use super::{Connection, Error, Etcd, Event, Events, Renewals, Transaction};
 
 /// Clones share one set of keys. A lease that has run out ends at the next call, and nothing is ever compacted.
 #[derive(Clone, Default)]
@@ -64,6 +64,11 @@ impl MemoryEtcd {
         *self.0.lock() = snapshot.0.lock().clone();
     }
 
+    pub fn renew(&self, lease: i64) -> Result<(), Error> {
+        self.state().leases.get_mut(&lease).ok_or(Error::LeaseLost)?.1 = Instant::now();
+        Ok(())
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         let (mut state, now) = (self.0.lock(), Instant::now());
         while let Some((&lease, _)) = state.leases.iter().find(|(_, (life, since))| now - *since >= *life) {
@@ -75,50 +80,63 @@ impl MemoryEtcd {
 
 #[async_trait]
 impl Etcd for MemoryEtcd {
-    async fn connect(&self) -> Result<Arc<dyn Connection>, String> {
+    async fn connect(&self, _: usize) -> Result<Arc<dyn Connection>, Error> {
         Ok(Arc::new(self.clone()))
     }
 }
 
 #[async_trait]
 impl Connection for MemoryEtcd {
-    async fn read(&self) -> Result<(u64, Vec<Event>), String> {
+    async fn read(&self) -> Result<(u64, Vec<Event>), Error> {
         let state = self.state();
         Ok((state.history.len() as u64, state.keys.values().map(|(event, _)| event.clone()).collect()))
     }
 
-    async fn watch(&self, after: u64) -> Result<Events, String> {
+    async fn keys(&self, at: Option<u64>) -> Result<(u64, Vec<Event>), Error> {
+        let state = self.state();
+        let at = at.unwrap_or(state.history.len() as u64);
+        let history = state.history.get(..at as usize).ok_or(Error::Restored)?;
+        let latest: BTreeMap<_, _> = history.iter().flatten().map(|event| (&event.key, event)).collect();
+        Ok((at, latest.into_values().filter(|event| event.value.is_some()).cloned().collect()))
+    }
+
+    async fn watch(&self, after: u64) -> Result<Events, Error> {
         let (mut state, (sender, mut receiver)) = (self.state(), mpsc::unbounded_channel());
         state.history.iter().skip(after as usize).for_each(|events| _ = sender.send(events.clone()));
         state.watches.push(sender);
         Ok(futures::stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed())
     }
 
-    async fn commit(&self, Transaction { guard, puts, deletes }: Transaction) -> Result<Option<u64>, String> {
+    async fn commit(&self, Transaction { guard, puts, deletes }: Transaction) -> Result<Option<u64>, Error> {
         let mut state = self.state();
         if state.keys.get(guard.0).and_then(|(event, _)| event.value.as_ref()) != guard.1.as_ref() {
             return Ok(None);
         }
         if puts.iter().filter_map(|(.., lease)| *lease).any(|lease| !state.leases.contains_key(&lease)) {
-            return Err("lease not found".into());
+            return Err(Error::LeaseLost);
         }
         let puts = puts.into_iter().map(|(key, value, lease)| (key, Some(value), lease));
         Ok(Some(state.write(puts.chain(deletes.into_iter().map(|key| (key, None, None))))))
     }
 
-    async fn grant(&self, life: Duration) -> Result<i64, String> {
+    async fn delete(&self, key: &str) -> Result<(), Error> {
+        self.state().write([(key.into(), None, None)].into_iter());
+        Ok(())
+    }
+
+    async fn grant(&self, life: Duration) -> Result<i64, Error> {
         let state = &mut *self.state();
         state.granted += 1;
         state.leases.insert(state.granted, (life, Instant::now()));
         Ok(state.granted)
     }
 
-    async fn renew(&self, lease: i64) -> Result<(), String> {
-        self.state().leases.get_mut(&lease).ok_or("lease not found")?.1 = Instant::now();
-        Ok(())
+    async fn keep_alive(&self, lease: i64) -> Result<Renewals, Error> {
+        let etcd = self.clone();
+        self.renew(lease).map(|()| futures::stream::repeat_with(move || etcd.renew(lease)).boxed())
     }
 
-    async fn revoke(&self, lease: i64) -> Result<(), String> {
+    async fn revoke(&self, lease: i64) -> Result<(), Error> {
         self.state().end_lease(lease);
         Ok(())
     }

@@ -1,134 +1,79 @@
 //! One unbroken spell of following etcd and Kubernetes, on one task. Any gap in either ends it, and the next
 //! session reads both again.
+//!
+//! Each part owns its state, and this loop carries what one decides to the next. A request passes through `writes`,
+//! the `appender`, the `log` and `replay`, and then reaches `sidecars` and the `projector`.
 
-mod commit;
+mod appender;
+mod context;
 mod join;
-mod publish;
+mod log;
+mod membership;
+mod projector;
+mod publisher;
+mod replay;
 mod sidecars;
-mod upkeep;
 mod writes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::StreamExt;
-use futures::future::{BoxFuture, OptionFuture};
-use futures::stream::BoxStream;
+use lanista_api::Key;
 use lanista_api::ledger::Place;
 use lanista_api::resources::State;
-use lanista_api::{Key, Version};
-use lanista_store::{Page, StoreError, WatchEvent};
-use serde_json::Value;
-use serde_json::value::RawValue;
-use tokio::sync::{mpsc, oneshot};
+use lanista_store::StoreError;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use self::commit::Commits;
-use self::publish::Publisher;
-pub use self::sidecars::Hello;
+use self::appender::{Appender, Outcome};
+use self::context::Context;
+use self::log::Log;
+use self::projector::Projector;
+use self::publisher::Publisher;
+use self::replay::Applied;
+pub use self::replay::Past;
 use self::sidecars::Sidecars;
-use self::upkeep::Upkeep;
 use self::writes::Writes;
-use crate::book::{Book, Stored};
-use crate::etcd::Events;
-use crate::format::Record;
-use crate::handle::Shared;
-use crate::order::{Change, Order, Step};
+use crate::cache::Stored;
+use crate::error::Error;
+use crate::etcd::Event;
+use crate::format::{self, BATCHES, Batch, EPOCH, MARK};
+use crate::order::{Change, Entry};
+use crate::request::Request;
+use crate::shared::Shared;
+use crate::snapshot::Changes;
 
 /// The period of housekeeping. No allocation waits for it.
 const TICK: Duration = Duration::from_millis(100);
-const ASKS: usize = 1024;
-/// An engine that falls further behind than this lists the servers again.
-const FEED_EVENTS: usize = 65_536;
+const REQUESTS: usize = 1024;
 /// Past this many held changes or entries, their source is not read.
 const MOST_HELD: usize = 65_536;
-/// With its watch of Kubernetes this far behind a mark, a replica stops serving; after five times as long it lists.
-const BEHIND: Duration = Duration::from_secs(2);
-
-pub type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
-pub type Feed = mpsc::Receiver<Result<WatchEvent, StoreError>>;
-type Changes = BoxStream<'static, lanista_store::Change<(Key, Box<Stored>)>>;
-
-pub enum Ask {
-    List {
-        whole: bool,
-        reply: Reply<(Page, Option<Feed>)>,
-    },
-    /// Answered once the server's `resourceVersion` in Kubernetes is above `past`.
-    Get {
-        key: Key,
-        past: u64,
-        reply: Reply<Bytes>,
-    },
-    Patch {
-        key: Key,
-        version: Version,
-        patch: Arc<RawValue>,
-        reply: Reply<Route>,
-    },
-    Attach(Hello),
-    SdkWrite {
-        key: Key,
-        sender: mpsc::Sender<Bytes>,
-        number: u64,
-        patch: Value,
-    },
-}
-
-pub enum Route {
-    Recorded(Bytes),
-    /// The server is not enrolled. The caller writes to Kubernetes, on this `resourceVersion`.
-    Direct(u64),
-}
-
-/// What the last session that caught up leaves to the next.
-#[derive(Default)]
-pub struct Past {
-    book: Book,
-    position: Version,
-}
 
 pub struct Session {
     shared: Arc<Shared>,
-    /// The ledger's fingerprint.
-    ledger: String,
-    now: Instant,
-    book: Book,
-    order: Order,
-    /// The book has every change up to here.
-    position: Version,
-    caught_up: bool,
-    watching: bool,
-    behind_since: Option<Instant>,
-    events: Events,
+    context: Context,
+    log: Log,
     changes: Changes,
-    /// Ends only when the lease cannot be renewed.
-    renewals: BoxFuture<'static, String>,
-    asks: mpsc::Receiver<Ask>,
-    feed: Option<mpsc::Sender<Result<WatchEvent, StoreError>>>,
-    commits: Commits,
+    requests: mpsc::Receiver<Request>,
     writes: Writes,
-    upkeep: Upkeep,
+    appender: Appender,
+    projector: Projector,
     sidecars: Sidecars,
     publisher: Publisher,
 }
 
+/// A server's start, its enrolment and a projection change nothing that a request waits for.
+fn is_news(stored: &Stored) -> bool {
+    let is_ours = |place: Place| stored.state.is_protected() || (place.count == 0 && stored.state == State::Ready);
+    let is_upkeep = stored.place().is_some_and(is_ours) && stored.claim.is_none() && !stored.is_closed;
+    (stored.state >= State::Ready && !is_upkeep) || stored.is_deleting
+}
+
 impl Session {
     pub fn has_caught_up(&self) -> bool {
-        self.caught_up
-    }
-
-    /// Why the book cannot be relied on, if it cannot.
-    fn trouble(&self) -> Option<StoreError> {
-        let why = match () {
-            () if !self.caught_up => "the ledger is being read",
-            () if !self.watching => "the ledger cannot watch the game servers",
-            () if self.behind_since.is_some_and(|since| self.now - since >= BEHIND) => "the ledger's watch is behind",
-            () => return None,
-        };
-        Some(StoreError::Unavailable(why.into()))
+        self.context.replay.has_caught_up()
     }
 
     /// Returns `Ok` on `stop`.
@@ -137,174 +82,198 @@ impl Session {
         past: &mut Past,
         is_serving: &impl Fn() -> bool,
         stop: &CancellationToken,
-    ) -> Result<(), String> {
-        let (sender, asks) = mpsc::channel(ASKS);
-        (*self.shared.session.lock(), self.asks) = (Ok(sender), asks);
-        let (mut tick, mut asked) = (Box::pin(sleep_until(Instant::now())), Vec::new());
+    ) -> Result<(), Error> {
+        let (sender, requests) = mpsc::channel(REQUESTS);
+        (*self.shared.session.lock(), self.requests) = (Ok(sender), requests);
+        let (mut tick, mut received) = (Box::pin(sleep_until(Instant::now())), Vec::new());
         loop {
-            self.start_commit();
-            self.start_projections();
-            let (changes, entries) = self.order.held();
+            let (context, shared) = (&self.context, &self.shared);
+            self.appender.start(context, self.log.connection(), || self.writes.awaits_kubernetes(), &shared.metrics);
+            self.projector.start(context, &shared.kubernetes, |key| self.sidecars.presence(key));
+            let (changes, entries) = context.replay.order().held();
             tokio::select! {
                 biased;
                 () = stop.cancelled() => return Ok(()),
-                why = &mut self.renewals => return Err(why),
                 () = &mut tick => {
-                    self.now = Instant::now();
-                    tick.as_mut().reset(self.now + TICK);
+                    self.context.now = Instant::now();
+                    tick.as_mut().reset(self.context.now + TICK);
                     self.on_tick(is_serving())?;
                 }
-                events = self.events.next(), if entries < MOST_HELD => {
-                    events.ok_or("etcd closed the watch")??.into_iter().try_for_each(|event| self.on_event(event))?;
+                events = self.log.next(entries < MOST_HELD) => {
+                    events?.into_iter().try_for_each(|event| self.on_event(event))?;
                 }
                 Some(change) = self.changes.next(), if changes < MOST_HELD => self.on_change(change)?,
-                _ = self.asks.recv_many(&mut asked, ASKS) => {}
-                Some(outcome) = OptionFuture::from(self.commits.flight.as_mut()) => self.on_committed(outcome)?,
-                Some(outcome) = self.upkeep.flights.next() => self.on_projected(outcome),
-                Some(outcome) = OptionFuture::from(self.publisher.flight.as_mut()) => self.publisher.on_written(outcome),
+                _ = self.requests.recv_many(&mut received, REQUESTS) => {}
+                Some(outcome) = self.appender.outcome() => self.on_appended(outcome)?,
+                Some(()) = self.projector.finish_write(&self.shared.metrics) => {}
+                Some(()) = self.publisher.finish_write() => {}
             }
-            self.now = Instant::now();
+            let now = Instant::now();
+            self.context.now = now;
             self.advance();
-            if !self.caught_up && self.commits.joined_at.is_some_and(|joined| joined <= self.position) {
+            if !self.has_caught_up() && self.appender.joined_at().is_some_and(|at| at <= self.context.replay.position())
+            {
                 self.catch_up(std::mem::take(past));
             }
-            if let Some(trouble) = self.feed.as_ref().and_then(|_| self.trouble()) {
-                self.cut_feed(trouble);
+            if let Some(trouble) = self.context.replay.trouble(now) {
+                self.context.replay.cut_feed(trouble);
             }
-            self.retry_parked();
-            asked.drain(..).for_each(|ask| self.on_ask(ask, self.now));
+            let parked = self.writes.unpark(self.context.replay.position());
+            parked.into_iter().for_each(|(request, since)| self.on_request(request, since));
+            received.drain(..).for_each(|request| self.on_request(request, now));
         }
     }
 
-    fn on_tick(&mut self, is_serving: bool) -> Result<(), String> {
-        if self.behind_since.is_some_and(|since| self.now - since >= 5 * BEHIND) {
-            return Err("the watch of the game servers is too far behind".into());
+    fn on_tick(&mut self, is_serving: bool) -> Result<(), Error> {
+        let Context { now, replay, .. } = &self.context;
+        if replay.is_too_far_behind(*now) {
+            return Err(Error::WatchBehind);
         }
-        self.tick_commits()?;
-        self.tick_writes();
-        self.tick_upkeep(is_serving);
-        self.tick_sidecars();
-        self.tick_publisher();
+        self.log.tick(*now, self.appender.tick(*now, self.log.revision())?)?;
+        self.writes.tick(*now);
+        self.publisher.tick(&self.context, &self.shared.kubernetes);
+        let due = [self.projector.tick(&self.context, is_serving), self.sidecars.tick(&self.context)];
         let metrics = &self.shared.metrics;
-        metrics.live.set(self.trouble().is_none().into());
-        metrics.backlog.set(self.book.backlog as i64);
-        metrics.servers.set(self.book.enrolled as i64);
-        metrics.lag.set(self.book.oldest().map_or(0.0, |since| (self.now - since).as_secs_f64()));
+        metrics.live.set(replay.trouble(*now).is_none().into());
+        metrics.sidecars.set(self.sidecars.attached() as i64);
+        if replay.has_caught_up() {
+            metrics.show_servers(replay.cache());
+            metrics.show_backlog(replay.cache());
+        }
+        due.iter().flatten().for_each(|key| self.review(key));
         Ok(())
     }
 
-    fn on_change(&mut self, change: lanista_store::Change<(Key, Box<Stored>)>) -> Result<(), String> {
+    /// Membership is taken in at once, and the rest in its turn.
+    fn on_event(&mut self, Event { revision, key, value }: Event) -> Result<(), Error> {
+        let Context { replay, membership, .. } = &mut self.context;
+        let lifted = revision + membership.lift();
+        match (key.as_str(), value) {
+            (MARK, Some(value)) => replay.add_entry(lifted, Entry::Mark(format::decode(MARK, &value)?)),
+            (EPOCH, value) => {
+                membership.on_epoch(value)?;
+                self.log.set_rank(membership.rank());
+                self.sidecars.send_to_owners(membership);
+                self.appender.on_epoch();
+                self.projector.on_epoch();
+                self.review_all();
+            }
+            (name, Some(value)) if name.starts_with(BATCHES) => {
+                let Batch { records } = format::decode(name, &value)?;
+                replay.add_entry(lifted, Entry::Batch(key, records));
+            }
+            (name, None) if name.starts_with(BATCHES) => replay.add_entry(lifted, Entry::BatchDeleted(key)),
+            (name, value) => membership.on_member(name, value)?,
+        }
+        Ok(())
+    }
+
+    fn on_change(&mut self, change: lanista_store::Change<(Key, Box<Stored>)>) -> Result<(), Error> {
         use lanista_store::Change::*;
-        self.commits.wants_mark |= self.shared.settings.observer;
+        let Context { replay, membership, settings, .. } = &mut self.context;
+        let mut is_urgent = settings.observer;
         match change {
             Put((key, stored)) => {
-                // A server's start, its enrolment and a projection change nothing that a request waits for.
-                let is_ours =
-                    |place: Place| stored.state.is_protected() || (place.count == 0 && stored.state == State::Ready);
-                let is_upkeep = stored.place().is_some_and(is_ours) && stored.claim.is_none();
-                let is_news = (stored.state >= State::Ready && !is_upkeep) || stored.is_deleting;
-                self.commits.wants_mark |= is_news && self.commits.owns(&key);
-                self.order.add_change(stored.version, Change::Put(key, stored));
+                is_urgent |= is_news(&stored) && membership.owns(&key);
+                replay.add_change(stored.version, Change::Put(key, stored));
             }
             Deleted(key, version) | Undecodable(key, version) => {
-                self.commits.wants_mark |= self.commits.owns(&key);
-                self.order.add_change(version.0, Change::Deleted(key));
+                is_urgent |= membership.owns(&key);
+                replay.add_change(version.0, Change::Deleted(key));
             }
-            Live => self.watching = true,
-            Broken(_) => self.watching = false,
-            Listing | Listed(_) => return Err("the game servers must be listed again".into()),
+            Live => replay.set_watching(true),
+            Broken(_) => replay.set_watching(false),
+            Listing | Listed(_) => return Err(Error::Relist),
+        }
+        if is_urgent {
+            self.appender.mark_soon();
         }
         Ok(())
     }
 
-    /// Brings the book as far as the order allows.
-    fn advance(&mut self) {
-        while let Some((version, step)) = self.order.next(self.book.servers.len()) {
-            self.position = self.position.max(version);
-            self.writes.may_unpark = true;
-            match step {
-                Step::Change(Change::Put(key, stored)) => {
-                    self.book.put(key.clone(), stored, version);
-                    self.show(&key);
-                    self.after_change(&key);
-                }
-                Step::Change(Change::Deleted(key)) => {
-                    let gone = self.book.remove(&key);
-                    gone.into_iter().for_each(|server| self.emit(WatchEvent::Deleted(server.shown_at(version))));
-                    self.after_change(&key);
-                }
-                Step::Batch(name, records) => self.take_batch(version, name, records),
-                Step::BatchDeleted(name) => drop(self.book.spent.remove(&name)),
-                Step::Reached => self.behind_since = None,
-            }
-        }
-        if self.order.held().1 > 0 {
-            self.behind_since.get_or_insert(self.now);
-        }
+    fn on_appended(&mut self, outcome: Outcome) -> Result<(), Error> {
+        self.log.note_write(&outcome.connection, outcome.result.as_ref().err());
+        let deleted = self.appender.on_outcome(outcome, &self.context, &self.shared.metrics)?;
+        deleted.iter().for_each(|name| self.context.replay.forget_batch(name));
+        Ok(())
     }
 
-    fn take_batch(&mut self, batch: Version, name: String, records: Vec<Record>) {
-        self.book.open(batch, name);
-        for (version, record) in (batch.0..).map(Version).zip(records) {
-            let key = record.key();
-            let had_ended = self.book.servers.get(&key).is_some_and(|server| server.has_ended());
-            if self.book.add(&key, &record, batch, version) {
-                self.position = self.position.max(version);
-                self.upkeep.count_record();
-                self.sidecars.tell_record(&key, &record);
-                self.show(&key);
-                self.settle_record(&key, &record, had_ended);
+    fn on_request(&mut self, request: Request, since: Instant) {
+        let context = &self.context;
+        match self.writes.admit(request, since, context) {
+            None => {}
+            Some(Request::List { whole, reply }) => drop(reply.send(Ok(self.context.replay.list(whole)))),
+            Some(Request::Get { key, reply, .. }) => {
+                _ = reply.send(context.server(&key).map(|server| server.shown.clone()).ok_or(StoreError::NotFound));
+            }
+            Some(Request::Patch { key, version, patch, reply }) => {
+                self.appender.extend(self.writes.patch(&key, version, patch, reply, context));
+            }
+            Some(Request::Attach(hello)) => {
+                let key = hello.key.clone();
+                self.sidecars.attach(hello, context);
                 self.review(&key);
             }
-        }
-        self.book.close(batch);
-    }
-
-    fn after_change(&mut self, key: &Key) {
-        self.settle_change(key);
-        self.check_sidecar(key);
-        self.upkeep.forget_write(key);
-        self.review(key);
-    }
-
-    fn show(&mut self, key: &Key) {
-        if let Some(server) = self.book.servers.get(key).filter(|_| self.feed.is_some()) {
-            self.emit(WatchEvent::Put(server.shown.clone()));
+            Some(Request::SdkWrite { key, sender, .. }) if !self.sidecars.is_attached(&key, &sender) => {}
+            Some(Request::SdkWrite { key, number, patch, .. }) => {
+                match self.writes.sdk_write(&key, number, &patch, context) {
+                    Ok(record) => self.appender.extend(record),
+                    Err(why) => self.sidecars.refuse_write(&key, number, why),
+                }
+            }
         }
     }
 
-    fn emit(&mut self, event: WatchEvent) {
-        self.feed.take_if(|feed| feed.try_send(Ok(event)).is_err());
-    }
-
-    fn cut_feed(&mut self, why: StoreError) {
-        self.feed.take().inspect(|feed| drop(feed.try_send(Err(why))));
-    }
-
-    fn list(&mut self, whole: bool) -> (Page, Option<Feed>) {
-        let mut page = Page { objects: Vec::new(), version: self.position, next: None };
-        if !whole {
-            return (page, None);
+    /// Brings the cache as far as the order allows.
+    fn advance(&mut self) {
+        while let Some(applied) = self.context.replay.next(self.context.now) {
+            match applied {
+                Applied::Changed(key) => {
+                    self.writes.on_change(&key, self.context.server(&key));
+                    self.sidecars.on_change(&key, self.context.server(&key));
+                    self.projector.on_change(&key);
+                    self.review(&key);
+                }
+                Applied::Recorded { key, record, had_ended } => {
+                    self.sidecars.on_record(&key, &record);
+                    self.writes.on_record(&key, &record, self.context.server(&key).filter(|_| !had_ended));
+                    self.projector.on_record();
+                    self.review(&key);
+                }
+            }
         }
-        page.objects = self.book.servers.values().map(|server| server.shown.clone()).collect();
-        let (sender, feed) = mpsc::channel(FEED_EVENTS);
-        self.feed = Some(sender);
-        (page, Some(feed))
+    }
+
+    fn review_all(&mut self) {
+        projector::own_servers(&self.context).iter().for_each(|key| self.review(key));
+    }
+
+    /// Sees to whatever the server needs from its owner.
+    fn review(&mut self, key: &Key) {
+        let Some(server) = self.context.own_server(key) else { return };
+        let sidecar = self.sidecars.presence(key);
+        self.projector.enqueue(key, server, sidecar, &self.context);
+        if !self.writes.is_in_flight(key)
+            && let Some((patch, last)) = self.projector.own_record(key, server, sidecar, &self.context)
+        {
+            self.appender.extend(self.writes.record(key, patch, last, None, &self.context));
+        }
     }
 
     /// Answers whoever waits, and gives up the lease.
-    pub async fn leave(mut self, past: &mut Past, why: Option<&String>) {
-        let why = format!("the ledger is unavailable: {}", why.map_or("the replica is stopping", String::as_str));
-        *self.shared.session.lock() = Err(why.clone());
-        self.shared.metrics.live.set(0);
-        self.shared.metrics.sidecars.set(0);
-        self.cut_feed(StoreError::Unavailable(why.clone()));
-        self.fail_writes(&why);
-        if self.caught_up {
-            *past = Past { book: std::mem::take(&mut self.book), position: self.position };
+    pub async fn leave(self, past: &mut Past, why: Option<&Error>) {
+        let Self { shared, context: Context { mut replay, .. }, log, requests, writes, .. } = { self };
+        let why =
+            format!("the ledger is unavailable: {}", why.map_or("the replica is stopping".into(), Error::to_string));
+        *shared.session.lock() = Err(why.clone());
+        shared.metrics.live.set(0);
+        shared.metrics.sidecars.set(0);
+        shared.metrics.hide_counts();
+        replay.cut_feed(StoreError::Unavailable(why.clone()));
+        writes.fail(requests, &why);
+        if let Some(own) = replay.into_past() {
+            *past = own;
         }
-        let revoke = self.commits.revoke();
-        drop(self);
-        revoke.await;
+        log.close().await;
     }
 }

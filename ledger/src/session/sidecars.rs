@@ -1,55 +1,43 @@
-//! The sidecars that are connected: who may connect, what they are told, and what they may write.
+//! The sidecars that are connected: who may connect, what they are told, and who is missing.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
-use lanista_api::ledger::{SDK_WRITE, ToSidecar, line};
-use lanista_api::resources::{Counter, List, State};
-use lanista_api::{Key, keys, syntax};
-use serde::Deserialize;
-use serde_json::Value;
+use lanista_api::Key;
+use lanista_api::ledger::{Invitation, ToSidecar, line};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc::Sender;
+use tokio::time::Instant;
 
-use super::Session;
-use super::writes::check_size;
+use super::context::Context;
+use super::membership::Membership;
 use crate::Map;
-use crate::book::Server;
+use crate::cache::{Server, Standing};
 use crate::format::Record;
+use crate::request::Hello;
 
-/// A game's own writes go on until the backlog is at this many times its limit.
-const HEADROOM: usize = 2;
 /// Connections that have ended are forgotten after this many ticks at most.
 const SWEEP_TICKS: u32 = 10;
+/// How long a sidecar may take to find a new owner: it gives up on a silent one after 12 s, and then waits up to 2 s.
+pub const RECONNECTION: Duration = Duration::from_secs(15);
 
-pub struct Hello {
-    pub key: Key,
-    pub term: u64,
-    /// The fingerprint of the secret that the caller showed.
-    pub sdk_key: String,
-    /// The caller could not reach the owner.
-    pub stay: bool,
-    pub sender: Sender<Bytes>,
-}
-
-impl Hello {
-    fn tell(&self, message: &ToSidecar) -> bool {
-        self.sender.try_send(line(message).into()).is_ok()
-    }
-
-    pub fn refuse(self, why: String) {
-        self.tell(&ToSidecar::Refused { why });
-    }
-
-    fn opens(&self, server: &Server) -> bool {
-        server.stored.sdk_key.as_deref() == Some(&self.sdk_key)
-            && server.place().is_some_and(|own| own.term == self.term)
-    }
+/// What this replica knows of a server's sidecar.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Presence {
+    AttachedAt(Instant),
+    /// It has followed its invitation, and waits for the enrolment.
+    Waiting,
+    MissingSince(Instant),
+    Unknown,
 }
 
 #[derive(Default)]
 pub struct Sidecars {
     attached: Map<Key, Hello>,
+    /// Those whose servers are not enrolled yet.
+    invited: Map<Key, Hello>,
+    /// Since when each of this replica's enrolled servers has had a sidecar that is not connected.
+    missing: Map<Key, Instant>,
     ticks: u32,
 }
 
@@ -57,144 +45,129 @@ fn record_message(number: u64, patch: &RawValue) -> ToSidecar {
     ToSidecar::Record { number, patch: patch.to_owned() }
 }
 
+fn opens(hello: &Hello, server: &Server) -> bool {
+    let term = match server.stored.standing {
+        Standing::Outside(_) => Invitation::TERM,
+        Standing::Enrolled { place, .. } => place.term,
+        Standing::Foreign => return false,
+    };
+    server.stored.sdk_key.as_deref() == Some(&hello.sdk_key) && term == hello.term
+}
+
 impl Sidecars {
-    pub fn tell_record(&mut self, key: &Key, record: &Record) {
+    pub fn attached(&self) -> usize {
+        self.attached.len()
+    }
+
+    pub fn is_attached(&self, key: &Key, sender: &Sender<Bytes>) -> bool {
+        self.attached.get(key).is_some_and(|hello| hello.sender.same_channel(sender))
+    }
+
+    pub fn presence(&self, key: &Key) -> Presence {
+        match self.attached.get(key) {
+            Some(hello) => Presence::AttachedAt(hello.at),
+            None if self.invited.get(key).is_some_and(|hello| !hello.sender.is_closed()) => Presence::Waiting,
+            None => self.missing.get(key).copied().map_or(Presence::Unknown, Presence::MissingSince),
+        }
+    }
+
+    pub fn attach(&mut self, hello: Hello, context: &Context) {
+        let Some(server) = context.server(&hello.key).filter(|server| opens(&hello, server)) else {
+            hello.tell(&ToSidecar::Refused { why: "no enrolled game server has this name and key".into() });
+            return;
+        };
+        if let Some(owner) = context.membership.other_owner(&hello.key).filter(|_| !hello.stay) {
+            hello.tell(&ToSidecar::Moved { address: owner.into() });
+        } else if let Some(place) = server.place() {
+            let records = server.pending.iter().map(|record| record_message(record.number, &record.patch));
+            let attached = ToSidecar::Attached { count: place.count, takes_removals: true };
+            let lines: Vec<u8> = records.chain([attached]).flat_map(|message| line(&message)).collect();
+            if hello.sender.try_send(lines.into()).is_ok() {
+                self.missing.remove(&hello.key);
+                self.attached.insert(hello.key.clone(), hello);
+            }
+        } else if hello.tell(&ToSidecar::Enrolling) {
+            self.invited.insert(hello.key.clone(), hello);
+        }
+    }
+
+    pub fn refuse_write(&self, key: &Key, number: u64, why: String) {
+        self.attached.get(key).map(|hello| hello.tell(&ToSidecar::Invalid { number, why }));
+    }
+
+    pub fn on_record(&mut self, key: &Key, record: &Record) {
         if self.attached.get(key).is_some_and(|hello| !hello.tell(&record_message(record.number, &record.patch))) {
             self.attached.remove(key);
         }
     }
-}
-
-/// All that the SDK can change.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct SdkPatch {
-    metadata: SdkMetadata,
-    status: SdkStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct SdkMetadata {
-    labels: BTreeMap<String, String>,
-    annotations: BTreeMap<String, String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct SdkStatus {
-    state: Option<State>,
-    reserved_until: Option<String>,
-    players: Option<serde_json::Map<String, Value>>,
-    counters: BTreeMap<String, Counter>,
-    lists: BTreeMap<String, List>,
-}
-
-fn check_patch(patch: &Value) -> Result<(), String> {
-    let SdkPatch { metadata, status } = SdkPatch::deserialize(patch).map_err(|error| error.to_string())?;
-    let fault = |name: &str, why: &dyn std::fmt::Display| format!("{}: {why}", syntax::quoted(name));
-    let is_the_games =
-        |name: &str| name.starts_with(keys::SDK_PREFIX) || [SDK_WRITE, keys::LAST_ALLOCATED].contains(&name);
-    if let Some(name) = metadata.labels.keys().chain(metadata.annotations.keys()).find(|name| !is_the_games(name)) {
-        return Err(fault(name, &"is not the SDK's to set"));
-    }
-    for (name, value) in &metadata.labels {
-        syntax::label_key(name).and(syntax::label_value(value)).map_err(|why| fault(name, &why))?;
-    }
-    metadata.annotations.keys().try_for_each(|name| syntax::annotation_key(name).map_err(|why| fault(name, &why)))?;
-    match status.state {
-        Some(state) if state < State::RequestReady => Err(fault(state.as_str(), &"is not a state that the SDK sets")),
-        _ => Ok(()),
-    }
-}
-
-impl Session {
-    /// Whether the sidecar's own watch has shown it an enrolment that the book does not have yet.
-    pub(super) fn is_early(&self, hello: &Hello) -> bool {
-        let server = self.book.servers.get(&hello.key);
-        server.is_some_and(|server| {
-            server.stored.version <= hello.term && server.stored.sdk_key.as_deref() == Some(&hello.sdk_key)
-        })
-    }
-
-    pub(super) fn attach(&mut self, hello: Hello) {
-        let Some(server) = self.book.servers.get(&hello.key).filter(|server| hello.opens(server)) else {
-            return hello.refuse("no enrolled game server has this name and key".into());
-        };
-        if let Some(owner) = self.commits.owner(&hello.key).filter(|_| !hello.stay && !self.commits.owns(&hello.key)) {
-            hello.tell(&ToSidecar::Moved { address: owner.address.clone() });
-            return;
-        }
-        let records = server.pending.iter().map(|record| record_message(record.number, &record.patch));
-        let attached = ToSidecar::Attached { count: server.place().map_or(0, |place| place.count) };
-        let lines: Vec<u8> = records.chain([attached]).flat_map(|message| line(&message)).collect();
-        if hello.sender.try_send(lines.into()).is_ok() {
-            self.sidecars.attached.insert(hello.key.clone(), hello);
-        }
-    }
 
     /// Ends a connection whose key or enrolment is no longer the server's.
-    pub(super) fn check_sidecar(&mut self, key: &Key) {
-        let server = self.book.servers.get(key);
-        if self.sidecars.attached.get(key).is_some_and(|hello| server.is_none_or(|server| !hello.opens(server))) {
-            self.sidecars.attached.remove(key);
-        }
-    }
-
-    pub(super) fn move_sidecars(&mut self) {
-        self.sidecars.attached.retain(|key, hello| {
-            let owner = self.commits.owner(key).filter(|_| !self.commits.owns(key));
-            owner.inspect(|owner| _ = hello.tell(&ToSidecar::Moved { address: owner.address.clone() })).is_none()
-        });
-    }
-
-    /// A write that is not taken gets no answer: its sidecar sees the record that won, or asks again.
-    pub(super) fn on_sdk_write(&mut self, key: &Key, sender: &Sender<Bytes>, number: u64, patch: Value) {
-        let hello = self.sidecars.attached.get(key).filter(|hello| hello.sender.same_channel(sender));
-        let Some((hello, server)) = hello.zip(self.book.servers.get(key)) else { return };
-        let text = check_patch(&patch)
-            .and_then(|()| serde_json::value::to_raw_value(&patch).map_err(|error| error.to_string()));
-        let is_next = server.place().is_some_and(|place| place.count + 1 == number) && !self.writes.is_in_flight(key);
-        match text.and_then(|text| check_size(server, &text).map(|()| text)) {
-            _ if !is_next => drop(self.writes.yielded.insert(key.clone(), ())),
-            Err(why) => _ = hello.tell(&ToSidecar::Invalid { number, why }),
-            Ok(_) if server.is_leaving() || self.is_full(HEADROOM) => {}
-            Ok(text) => {
-                self.writes.yielded.remove(key);
-                self.record(key, text.into(), false, None);
+    pub fn on_change(&mut self, key: &Key, server: Option<&Server>) {
+        for connected in [&mut self.attached, &mut self.invited] {
+            if connected.get(key).is_some_and(|hello| server.is_none_or(|server| !opens(hello, server))) {
+                connected.remove(key);
             }
         }
+        if server.is_none_or(|server| server.place().is_none()) {
+            self.missing.remove(key);
+        }
     }
 
-    pub(super) fn tick_sidecars(&mut self) {
-        self.sidecars.ticks = (self.sidecars.ticks + 1) % SWEEP_TICKS;
-        if self.sidecars.ticks == 0 {
-            self.sidecars.attached.retain(|_, hello| !hello.sender.is_closed());
+    pub fn send_to_owners(&mut self, membership: &Membership) {
+        for connected in [&mut self.attached, &mut self.invited] {
+            connected.retain(|key, hello| {
+                let owner = membership.other_owner(key);
+                owner.inspect(|owner| _ = hello.tell(&ToSidecar::Moved { address: (*owner).into() })).is_none()
+            });
         }
-        self.shared.metrics.sidecars.set(self.sidecars.attached.len() as i64);
+    }
+
+    /// Returns the servers whose sidecars have had their time to connect.
+    pub fn tick(&mut self, context: &Context) -> Vec<Key> {
+        self.ticks = (self.ticks + 1) % SWEEP_TICKS;
+        if self.ticks != 0 {
+            return Vec::new();
+        }
+        for connected in [&mut self.attached, &mut self.invited] {
+            connected.retain(|_, hello| !hello.sender.is_closed());
+        }
+        let (before, mut overdue) = (std::mem::take(&mut self.missing), Vec::new());
+        for (key, server) in &context.replay.cache().servers {
+            let needs_one = server.place().is_some() && server.stored.sdk_key.is_some() && !server.has_ended();
+            if needs_one && !self.attached.contains_key(key) && context.membership.owns(key) {
+                let since = before.get(key).copied().unwrap_or(context.now);
+                self.missing.insert(key.clone(), since);
+                overdue.extend((context.now - since >= RECONNECTION).then(|| key.clone()));
+            }
+        }
+        overdue
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use lanista_api::ledger::{ENROLMENT, SDK_KEY};
     use serde_json::json;
 
     use super::*;
 
     #[test]
-    fn a_sidecar_may_change_only_what_the_sdk_can() {
-        let annotations = |name: &str| json!({ "metadata": { "annotations": { name: "x" } } });
-        let counter = json!({ "status": { "state": "Allocated", "counters": { "a": { "count": 1, "capacity": 2 } } } });
-        assert_eq!((check_patch(&annotations(keys::ACK)), check_patch(&counter)), (Ok(()), Ok(())));
-        for (patch, cause) in [
-            (annotations(keys::ALLOCATIONS), "is not the SDK's to set"),
-            (annotations(lanista_api::ledger::ENROLMENT), "is not the SDK's to set"),
-            (json!({ "metadata": { "labels": { "agones.dev/sdk-a": "no spaces" } } }), "agones.dev/sdk-a"),
-            (json!({ "spec": {} }), "unknown field `spec`"),
-            (json!({ "status": { "address": "elsewhere" } }), "unknown field `address`"),
-            (json!({ "status": { "state": "Starting" } }), "is not a state that the SDK sets"),
+    fn a_sidecar_needs_its_servers_key_and_term_and_is_missed_once_it_has_gone() {
+        let (mut context, key) = Context::with_server(json!({ ENROLMENT: "1 4 0 ff here:1", SDK_KEY: "ab" }));
+        let (mut sidecars, at) = (Sidecars::default(), context.now);
+        for (term, sdk_key, presence) in [
+            (4, "cd", Presence::Unknown),
+            (Invitation::TERM, "ab", Presence::Unknown),
+            (4, "ab", Presence::AttachedAt(at)),
         ] {
-            assert!(check_patch(&patch).unwrap_err().contains(cause), "{patch}");
+            let (sender, _messages) = tokio::sync::mpsc::channel(1);
+            sidecars
+                .attach(Hello { key: key.clone(), term, sdk_key: sdk_key.into(), stay: false, sender, at }, &context);
+            assert_eq!(sidecars.presence(&key), presence);
         }
+        let mut sweep = |context: &Context| (0..SWEEP_TICKS).flat_map(|_| sidecars.tick(context)).collect::<Vec<_>>();
+        assert!(sweep(&context).is_empty());
+        context.now += RECONNECTION;
+        assert_eq!(sweep(&context), [key]);
     }
 }

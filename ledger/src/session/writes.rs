@@ -1,28 +1,30 @@
-//! Reads and conditional writes of the book. A server has one record in flight at most.
+//! Conditional writes to the cache, and the requests that wait for their turn. A server has one record in flight at most.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanista_api::Key;
+use lanista_api::{Key, Version};
 use lanista_store::StoreError;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Ask, Reply, Route, Session};
+use super::context::Context;
 use crate::Map;
-use crate::book::{Server, Standing, splice};
+use crate::cache::{Server, Standing};
 use crate::format::Record;
+use crate::patch::{check_sdk_patch, check_size};
+use crate::request::{Reply, Request, Route};
 
 /// How long a caller waits for its turn, and then for its record.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long allocations wait for a sidecar that has lost a race.
+const SDK_TURN: Duration = Duration::from_millis(250);
 /// The backlog is also full at this size.
 const BACKLOG_BYTES: usize = 256 << 20;
-/// What Kubernetes allows, less room for the ledger's own annotations.
-const ANNOTATION_BYTES: usize = 255 * 1024;
-/// Under the limits of etcd, and of a line to a sidecar.
-const OBJECT_BYTES: usize = 900 * 1024;
+/// A game's own writes go on until the backlog is at this many times its limit.
+const HEADROOM: usize = 2;
 
 struct Flight {
     record: Record,
@@ -32,12 +34,12 @@ struct Flight {
 
 #[derive(Default)]
 pub struct Writes {
-    /// Set by whatever may let a parked ask go on.
-    pub may_unpark: bool,
-    /// Servers whose sidecar has just lost a race. It gets the next turn, if it comes before the next tick.
-    pub yielded: Map<Key, ()>,
     flights: Map<Key, Flight>,
-    parked: VecDeque<(Ask, Instant)>,
+    parked: Vec<(Request, Instant)>,
+    /// The cache's position when the parked requests were last tried, unless there has been a tick since.
+    tried_at: Option<Version>,
+    /// Servers whose sidecar has lost a race, and when it did. It gets the next turn, if it comes within `SDK_TURN`.
+    yielded: Map<Key, Instant>,
 }
 
 impl Writes {
@@ -46,159 +48,187 @@ impl Writes {
     }
 
     pub fn awaits_kubernetes(&self) -> bool {
-        self.parked.iter().any(|(ask, _)| matches!(ask, Ask::Get { .. }))
+        self.parked.iter().any(|(request, _)| matches!(request, Request::Get { .. }))
     }
-}
 
-/// An allocation is answered before Kubernetes has seen it, so what Kubernetes would refuse is refused here.
-pub fn check_size(server: &Server, patch: &RawValue) -> Result<(), String> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Object {
-        metadata: Metadata,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Metadata {
-        annotations: BTreeMap<String, String>,
-    }
-    if server.shown.len() + patch.get().len() <= ANNOTATION_BYTES {
-        return Ok(());
-    }
-    let after = splice(&server.shown, patch.get());
-    let Object { metadata } = serde_json::from_slice(&after).unwrap_or_default();
-    if metadata.annotations.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > ANNOTATION_BYTES {
-        return Err(format!("metadata.annotations: Too long: must have at most {ANNOTATION_BYTES} bytes"));
-    } else if after.len().max(patch.get().len()) > OBJECT_BYTES {
-        return Err(format!("the game server's metadata and status must have at most {OBJECT_BYTES} bytes"));
-    }
-    Ok(())
-}
-
-fn refuse(ask: Ask, error: StoreError) {
-    match ask {
-        Ask::List { reply, .. } => drop(reply.send(Err(error))),
-        Ask::Get { reply, .. } => drop(reply.send(Err(error))),
-        Ask::Patch { reply, .. } => drop(reply.send(Err(error))),
-        Ask::Attach(hello) => hello.refuse(error.to_string()),
-        Ask::SdkWrite { .. } => {}
-    }
-}
-
-impl Session {
     /// Whether the backlog is at `times` its limit.
-    pub(super) fn is_full(&self, times: usize) -> bool {
-        self.book.backlog + self.writes.flights.len() >= self.shared.settings.backlog_limit.saturating_mul(times)
-            || self.book.backlog_bytes >= times * BACKLOG_BYTES
+    fn is_full(&self, times: usize, context: &Context) -> bool {
+        let cache = context.replay.cache();
+        cache.backlog + self.flights.len() >= context.settings.backlog_limit.saturating_mul(times)
+            || cache.backlog_bytes >= times * BACKLOG_BYTES
     }
 
-    pub(super) fn on_ask(&mut self, ask: Ask, since: Instant) {
-        if let Some(trouble) = self.trouble() {
-            return refuse(ask, trouble);
+    /// Returns the request if it can be served now. Otherwise it is parked, or refused.
+    pub fn admit(&mut self, request: Request, since: Instant, context: &Context) -> Option<Request> {
+        match (context.replay.trouble(context.now), self.reason_to_wait(&request, context)) {
+            (Some(trouble), _) => request.refuse(trouble),
+            (_, Some(why)) if context.now - since >= PATIENCE => request.refuse(StoreError::Unavailable(why.into())),
+            (_, Some(_)) => self.parked.push((request, since)),
+            (None, None) => return Some(request),
         }
-        match self.reason_to_wait(&ask) {
-            Some(why) if self.now - since >= PATIENCE => return refuse(ask, StoreError::Unavailable(why.into())),
-            Some(_) => return self.writes.parked.push_back((ask, since)),
-            None => {}
-        }
-        match ask {
-            Ask::List { whole, reply } => drop(reply.send(Ok(self.list(whole)))),
-            Ask::Get { key, reply, .. } => {
-                _ = reply
-                    .send(self.book.servers.get(&key).map(|server| server.shown.clone()).ok_or(StoreError::NotFound));
-            }
-            Ask::Patch { key, version, patch, reply } => {
-                let answer = match self.book.servers.get(&key) {
-                    None => Err(StoreError::NotFound),
-                    Some(server) if version < server.version => Err(StoreError::Conflict),
-                    Some(server) => match (&server.stored.standing, check_size(server, &patch)) {
-                        (Standing::Outside { .. }, _) => Ok(Route::Direct(server.stored.version)),
-                        (Standing::Foreign, _) => Err(StoreError::Forbidden(format!("another ledger holds {key}"))),
-                        (Standing::Enrolled { .. }, Err(why)) => Err(StoreError::Invalid(why)),
-                        (Standing::Enrolled { .. }, Ok(())) => return self.record(&key, patch, false, Some(reply)),
-                    },
-                };
-                _ = reply.send(answer);
-            }
-            Ask::Attach(hello) => self.attach(hello),
-            Ask::SdkWrite { key, sender, number, patch } => self.on_sdk_write(&key, &sender, number, patch),
-        }
+        None
     }
 
-    fn reason_to_wait(&self, ask: &Ask) -> Option<&'static str> {
+    fn reason_to_wait(&self, request: &Request, context: &Context) -> Option<&'static str> {
         const BEHIND: &str = "the ledger is behind";
-        match ask {
-            Ask::Get { key, past, .. } => (self.book.servers.get(key)?.stored.version <= *past).then_some(BEHIND),
-            Ask::Patch { version, .. } if *version > self.position => Some(BEHIND),
+        match request {
+            Request::Get { key, past, .. } => (context.server(key)?.stored.version <= *past).then_some(BEHIND),
+            Request::Patch { version, .. } if *version > context.replay.position() => Some(BEHIND),
             // A conflict says that no earlier try can land, so none may be in flight.
-            Ask::Patch { key, .. } if self.writes.is_in_flight(key) => Some("an earlier write has had no answer"),
-            Ask::Patch { key, version, .. } => {
-                let server = self.book.servers.get(key).filter(|server| *version >= server.version)?;
+            Request::Patch { key, .. } if self.is_in_flight(key) => Some("an earlier write has had no answer"),
+            Request::Patch { key, version, .. } => {
+                let server = context.server(key).filter(|server| *version >= server.version)?;
                 server.place()?;
-                let is_busy = server.is_leaving() || self.writes.yielded.contains_key(key);
-                self.is_full(1)
-                    .then_some("the ledger's backlog is full")
-                    .or(is_busy.then_some("the game server is busy"))
+                let is_busy = server.is_leaving() || self.yielded.contains_key(key);
+                let full = self.is_full(1, context).then_some("the ledger's backlog is full");
+                full.or(is_busy.then_some("the game server is busy"))
             }
-            Ask::Attach(hello) => self.is_early(hello).then_some(BEHIND),
-            Ask::List { .. } | Ask::SdkWrite { .. } => None,
+            // The sidecar's own watch has shown it an enrolment that the cache does not have yet.
+            Request::Attach(hello) => {
+                let stored = &context.server(&hello.key)?.stored;
+                (stored.version <= hello.term && stored.sdk_key.as_deref() == Some(&hello.sdk_key)).then_some(BEHIND)
+            }
+            Request::List { .. } | Request::SdkWrite { .. } => None,
         }
     }
 
-    pub(super) fn retry_parked(&mut self) {
-        if std::mem::take(&mut self.writes.may_unpark) {
-            std::mem::take(&mut self.writes.parked).into_iter().for_each(|(ask, since)| self.on_ask(ask, since));
-        }
+    /// The parked requests, if anything has happened that may let one go on.
+    pub fn unpark(&mut self, position: Version) -> Vec<(Request, Instant)> {
+        if self.tried_at.replace(position) == Some(position) { Vec::new() } else { std::mem::take(&mut self.parked) }
     }
 
-    /// Sends the next record of an enrolled server that has none in flight.
-    pub(super) fn record(&mut self, key: &Key, patch: Arc<RawValue>, last: bool, reply: Option<Reply<Route>>) {
-        let Some(server) = self.book.servers.get(key) else { return };
-        let (Some(place), Key { namespace, name }) = (server.place(), key.clone()) else { return };
+    /// The engine's write, which is answered now unless it becomes a record.
+    pub fn patch(
+        &mut self,
+        key: &Key,
+        version: Version,
+        patch: Arc<RawValue>,
+        reply: Reply<Route>,
+        context: &Context,
+    ) -> Option<Record> {
+        let answer = match context.server(key) {
+            None => Err(StoreError::NotFound),
+            Some(server) if version < server.version => Err(StoreError::Conflict),
+            Some(server) => match (&server.stored.standing, check_size(server, &patch)) {
+                (Standing::Outside(_), _) => Ok(Route::Direct(server.stored.version)),
+                (Standing::Foreign, _) => Err(StoreError::Forbidden(format!("another ledger holds {key}"))),
+                (Standing::Enrolled { .. }, Err(why)) => Err(StoreError::Invalid(why)),
+                (Standing::Enrolled { .. }, Ok(())) => return self.record(key, patch, false, Some(reply), context),
+            },
+        };
+        _ = reply.send(answer);
+        None
+    }
+
+    /// An error says why it can never be taken. One that is not taken now gets no answer: its sidecar sees the record
+    /// that won, or asks again.
+    pub fn sdk_write(
+        &mut self,
+        key: &Key,
+        number: u64,
+        patch: &Value,
+        context: &Context,
+    ) -> Result<Option<Record>, String> {
+        let Some(server) = context.server(key) else { return Ok(None) };
+        if server.place().is_none_or(|place| place.count + 1 != number) || self.is_in_flight(key) {
+            self.yielded.insert(key.clone(), context.now);
+            return Ok(None);
+        }
+        check_sdk_patch(patch)?;
+        let text = to_raw_value(patch).map_err(|error| error.to_string())?;
+        check_size(server, &text)?;
+        if server.is_leaving() || self.is_full(HEADROOM, context) {
+            return Ok(None);
+        }
+        self.yielded.remove(key);
+        Ok(self.record(key, text.into(), false, None, context))
+    }
+
+    /// The next record of an enrolled server that has none in flight.
+    pub fn record(
+        &mut self,
+        key: &Key,
+        patch: Arc<RawValue>,
+        last: bool,
+        reply: Option<Reply<Route>>,
+        context: &Context,
+    ) -> Option<Record> {
+        let server = context.server(key)?;
+        let (place, Key { namespace, name }) = (server.place()?, key.clone());
         let (uid, term, number) = (server.stored.uid.clone(), place.term, place.count + 1);
         let record = Record { namespace, name, uid, term, number, patch, last };
-        self.commits.unsent.push_back(record.clone());
-        self.writes.flights.insert(key.clone(), Flight { record, reply, since: self.now });
+        self.flights.insert(key.clone(), Flight { record: record.clone(), reply, since: context.now });
+        Some(record)
     }
 
-    /// The server has a new record, which has the number that one in flight was after.
-    pub(super) fn settle_record(&mut self, key: &Key, record: &Record, had_ended: bool) {
-        let Some(Flight { record: ours, reply: Some(reply), .. }) = self.writes.flights.remove(key) else { return };
-        _ = reply.send(match self.book.servers.get(key) {
+    /// The server has a new record, which has the number that one in flight was after. There is no `server` if it had
+    /// ended before.
+    pub fn on_record(&mut self, key: &Key, record: &Record, server: Option<&Server>) {
+        let Some(Flight { record: ours, reply: Some(reply), .. }) = self.flights.remove(key) else { return };
+        _ = reply.send(match server {
             _ if ours.patch.get() != record.patch.get() => Err(StoreError::Conflict),
-            Some(server) if !had_ended => Ok(Route::Recorded(server.shown.clone())),
-            _ => Err(StoreError::Unknown("the game server ended while it was written".into())),
+            Some(server) => Ok(Route::Recorded(server.shown.clone())),
+            None => Err(StoreError::Unknown("the game server ended while it was written".into())),
         });
     }
 
     /// Kubernetes has changed the server, perhaps so that the record in flight can no longer count.
-    pub(super) fn settle_change(&mut self, key: &Key) {
-        let (Some(Flight { record, .. }), server) = (self.writes.flights.get(key), self.book.servers.get(key)) else {
-            return;
-        };
+    pub fn on_change(&mut self, key: &Key, server: Option<&Server>) {
+        let Some(Flight { record, .. }) = self.flights.get(key) else { return };
         let place = server.filter(|server| server.stored.uid == record.uid).and_then(Server::place);
         if place.is_none_or(|place| (place.term, place.count + 1) != (record.term, record.number)) {
-            let reply = self.writes.flights.remove(key).and_then(|flight| flight.reply);
+            let reply = self.flights.remove(key).and_then(|flight| flight.reply);
             reply.into_iter().for_each(|reply| drop(reply.send(Err(StoreError::Conflict))));
         }
     }
 
-    pub(super) fn tick_writes(&mut self) {
-        self.writes.may_unpark = true;
-        self.writes.yielded.clear();
-        let late = self.writes.flights.values_mut().filter(|flight| self.now - flight.since >= PATIENCE);
+    pub fn tick(&mut self, now: Instant) {
+        self.tried_at = None;
+        self.yielded.retain(|_, since| now - *since < SDK_TURN);
+        let late = self.flights.values_mut().filter(|flight| now - flight.since >= PATIENCE);
         for reply in late.filter_map(|flight| flight.reply.take()) {
             _ = reply.send(Err(StoreError::Unknown("the ledger has not shown the write".into())));
         }
     }
 
-    pub(super) fn fail_writes(&mut self, why: &str) {
-        for reply in self.writes.flights.drain().filter_map(|(_, flight)| flight.reply) {
+    /// Answers every request, those that are still `queued` too.
+    pub fn fail(self, mut queued: mpsc::Receiver<Request>, why: &str) {
+        for reply in self.flights.into_values().filter_map(|flight| flight.reply) {
             _ = reply.send(Err(StoreError::Unknown(why.into())));
         }
-        self.asks.close();
-        let waiting =
-            self.writes.parked.drain(..).map(|(ask, _)| ask).chain(std::iter::from_fn(|| self.asks.try_recv().ok()));
-        waiting.for_each(|ask| refuse(ask, StoreError::Unavailable(why.into())));
+        queued.close();
+        let parked = self.parked.into_iter().map(|(request, _)| request);
+        let waiting = parked.chain(std::iter::from_fn(|| queued.try_recv().ok()));
+        waiting.for_each(|request| request.refuse(StoreError::Unavailable(why.into())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lanista_api::ledger::ENROLMENT;
+    use serde_json::json;
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[test]
+    fn a_write_waits_for_the_one_in_flight_and_for_a_sidecar_that_lost_to_it() {
+        let (mut context, key) = Context::with_server(json!({ ENROLMENT: "1 4 2 ff here:1" }));
+        let (mut writes, patch) = (Writes::default(), Arc::<RawValue>::from(to_raw_value(&json!({})).unwrap()));
+        let is_admitted = |writes: &mut Writes, context: &Context| {
+            let (key, patch, reply) = (key.clone(), patch.clone(), oneshot::channel().0);
+            writes.admit(Request::Patch { key, version: Version(0), patch, reply }, context.now, context).is_some()
+        };
+        let (reply, mut answer) = oneshot::channel();
+        let ours = writes.patch(&key, Version(0), patch.clone(), reply, &context).unwrap();
+        assert_eq!((ours.term, ours.number, is_admitted(&mut writes, &context)), (4, 3, false));
+        assert!(writes.sdk_write(&key, 3, &json!({}), &context).unwrap().is_none());
+
+        let theirs = Record { patch: to_raw_value(&json!({ "status": {} })).unwrap().into(), ..ours };
+        writes.on_record(&key, &theirs, context.server(&key));
+        assert!(matches!(answer.try_recv(), Ok(Err(StoreError::Conflict))) && !is_admitted(&mut writes, &context));
+        context.now += SDK_TURN;
+        writes.tick(context.now);
+        assert!(is_admitted(&mut writes, &context));
     }
 }

@@ -11,8 +11,8 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 use super::PROVIDER;
-use super::reload::{Pem, Reloading};
-use crate::Error;
+use super::pem::Pem;
+use crate::{Error, Reloading};
 
 /// What a server or a client shows of itself.
 #[derive(Clone, Debug)]
@@ -21,9 +21,10 @@ pub struct Identity(Arc<Reloading<CertifiedKey>>);
 impl Identity {
     /// Follows two PEM files. While they are unreadable or do not match, the last good pair is used.
     pub fn files(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Result<Self, Error> {
-        let paths = [certificate.into(), key.into()];
-        let read = Box::new(move || paths.iter().map(|path| Pem::read(path)).collect());
-        Ok(Self(Arc::new(Reloading::files(read, |files, _| parse(&files[0], &files[1]))?)))
+        let (certificate, key) = (certificate.into(), key.into());
+        let path = certificate.clone();
+        let read = move || Ok((Pem::read(&certificate)?, Pem::read(&key)?));
+        Ok(Self(Arc::new(Reloading::files(&path, read, |(certificate, key), _| parse(certificate, key))?)))
     }
 
     /// Follows `tls.crt` and `tls.key`, as a Kubernetes TLS Secret mounts them.

@@ -1,7 +1,8 @@
 //! TLS and mutual TLS, with certificates that follow their files.
 
+mod admission;
 mod identity;
-mod reload;
+mod pem;
 mod trust;
 mod verify;
 
@@ -18,9 +19,10 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+pub(crate) use admission::Admission;
+pub use admission::ClientCertificate;
 pub use identity::Identity;
 pub use trust::Trust;
-pub(crate) use verify::Admission;
 use verify::Verifier;
 
 use crate::Error;

@@ -2,8 +2,6 @@
 //! and Agones's users therefore have, are decided here: a self-signed certificate that is itself in the trusted
 //! set, and a version 1 certificate signed directly by a trusted authority.
 
-use std::sync::Arc;
-
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, UnixTime};
@@ -16,12 +14,12 @@ use super::trust::Roots;
 use super::{PROVIDER, Trust};
 
 #[derive(Clone, Copy)]
-enum Role {
+pub(super) enum Role {
     Client,
     Server,
 }
 
-fn parse<'a>(der: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, Error> {
+pub(super) fn parse<'a>(der: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, Error> {
     Ok(x509_parser::parse_x509_certificate(der).map_err(|_| CertificateError::BadEncoding)?.1)
 }
 
@@ -59,7 +57,7 @@ fn signs(
     algorithm.verify_signature(&signer.public_key().subject_public_key.data, message, signature).is_ok()
 }
 
-fn check_chain(
+pub(super) fn check_chain(
     roots: &Roots,
     role: Role,
     der: &CertificateDer<'_>,
@@ -188,36 +186,4 @@ impl ServerCertVerifier for Verifier {
     }
 
     signature_checks!();
-}
-
-/// The grounds on which a connected client was let in, which may pass.
-pub(crate) struct Admission {
-    trust: Trust,
-    chain: Vec<CertificateDer<'static>>,
-    /// The roots, and the minute, of the last review.
-    reviewed: Option<(Arc<Roots>, u64)>,
-}
-
-impl Admission {
-    pub(super) fn new(trust: Trust, chain: &[CertificateDer<'static>]) -> Self {
-        Self { trust, chain: chain.to_vec(), reviewed: None }
-    }
-
-    pub fn common_name(&self) -> Arc<str> {
-        let leaf = self.chain.first().and_then(|der| parse(der).ok());
-        leaf.as_ref().and_then(|leaf| leaf.subject().iter_common_name().last()?.as_str().ok()).unwrap_or("").into()
-    }
-
-    /// Whether the certificate has since expired, or lost its authority.
-    pub fn has_lapsed(&mut self) -> bool {
-        let (roots, now) = (self.trust.roots(), UnixTime::now());
-        let minute = now.as_secs() / 60;
-        if self.reviewed.as_ref().is_some_and(|(seen, at)| Arc::ptr_eq(seen, &roots) && *at == minute) {
-            return false;
-        }
-        let holds = |(leaf, rest)| check_chain(&roots, Role::Client, leaf, rest, now).is_ok();
-        let lapsed = !self.chain.split_first().is_some_and(holds);
-        self.reviewed = Some((roots, minute));
-        lapsed
-    }
 }

@@ -1,23 +1,20 @@
 //! `kube-leader-election`'s lease lock, on a client whose every write is conditional.
 //!
 //! Left to itself the library patches with no `resourceVersion` and judges expiry by the wall clock, so two
-//! candidates can both win. Here it reads the lease that the election has judged already, and whatever it writes
-//! goes to the store on the condition that this lease has not changed.
+//! candidates can both win. So the election judges the lease, and a layer lets the library write only if the lease
+//! is still the one that was judged.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::client::Body;
-use kube_leader_election::{LeaseLock, LeaseLockParams};
-use lanista_api::{Key, Kind, Version};
-use lanista_store::{Part, SharedStore, StoreError};
-use parking_lot::Mutex;
+use kube_leader_election::{Error, LeaseLock, LeaseLockParams, LeaseLockResult};
+use lanista_api::{Key, Version};
+use lanista_store::StoreError;
 use serde_json::{Value, json};
-use tower::BoxError;
+use tower::{BoxError, ServiceBuilder};
 
 /// The fields of a lease that decide who leads.
 #[derive(Clone, Debug)]
@@ -32,104 +29,97 @@ pub(super) struct Record {
 
 impl Record {
     pub fn decode(json: &[u8]) -> Result<Self, StoreError> {
-        let lease = serde_json::from_slice(json);
-        lease.map(|lease| Self::of(&lease)).map_err(|error| StoreError::Invalid(format!("the lease: {error}")))
+        serde_json::from_slice(json).map(Self::of).map_err(|error| StoreError::Invalid(format!("the lease: {error}")))
     }
 
-    fn of(lease: &Lease) -> Self {
-        let spec = lease.spec.clone().unwrap_or_default();
-        let version = lease.metadata.resource_version.as_ref().and_then(|text| text.parse().ok());
+    fn of(lease: Lease) -> Self {
+        let spec = lease.spec.unwrap_or_default();
         Self {
-            version: Version(version.unwrap_or_default()),
+            version: Version(lease.metadata.resource_version.and_then(|text| text.parse().ok()).unwrap_or_default()),
             holder: spec.holder_identity.unwrap_or_default(),
             acquired: spec.acquire_time.and_then(|time| Timestamp::from_microsecond(time.0.as_microsecond()).ok()),
             duration: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs),
             transitions: spec.lease_transitions.unwrap_or_default(),
         }
     }
+
+    /// The patch after which the lease has expired on every wall clock, and has each field that the library needs.
+    pub fn vacated(&self) -> Value {
+        json!({ "spec": {
+            "holderIdentity": "",
+            "renewTime": format!("{:.6}", Timestamp::UNIX_EPOCH),
+            "leaseDurationSeconds": 1,
+            "leaseTransitions": self.transitions % i32::MAX,
+        } })
+    }
 }
 
-/// One write to a lease that is ours, or free to take.
-pub(super) struct Write {
-    pub store: SharedStore,
-    pub key: Key,
-    pub identity: String,
-    pub duration: Duration,
-    /// `None` if there is no lease.
-    pub seen: Option<Record>,
-    pub ours: bool,
+/// What one write to the lease depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Precondition {
+    /// `None` if there must be no lease.
+    pub version: Option<Version>,
+    /// The time that is written. The election knows its own bid by it, even if the answer is lost.
     pub now: Timestamp,
 }
 
-impl Write {
+impl Precondition {
+    async fn add_to(self, request: Request<Body>) -> Result<Request<Body>, BoxError> {
+        let (head, body) = request.into_parts();
+        if head.method == Method::GET {
+            return Ok(Request::from_parts(head, body));
+        }
+        let mut lease: Value = serde_json::from_slice(&body.collect_bytes().await?)?;
+        match (&head.method, self.version) {
+            (&Method::PATCH, Some(version)) => lease["metadata"]["resourceVersion"] = json!(version),
+            (&Method::POST, None) => {}
+            _ => return Err(StoreError::Conflict.into()),
+        }
+        for field in ["/spec/acquireTime", "/spec/renewTime"] {
+            lease.pointer_mut(field).into_iter().for_each(|time| *time = format!("{:.6}", self.now).into());
+        }
+        Ok(Request::from_parts(head, lease.to_string().into_bytes().into()))
+    }
+}
+
+pub(super) struct Lock(LeaseLock);
+
+impl Lock {
+    pub fn new(client: &kube::Client, lease: &Key, holder: &str, lease_ttl: Duration, given: Precondition) -> Self {
+        let client = client.clone();
+        let service =
+            ServiceBuilder::new().filter_async(move |request| given.add_to(request)).service_fn(move |request| {
+                let client = client.clone();
+                async move { client.send(request).await }
+            });
+        let params = LeaseLockParams { lease_name: lease.name.clone(), holder_id: holder.into(), lease_ttl };
+        Self(LeaseLock::new(kube::Client::new(service, &lease.namespace), &lease.namespace, params))
+    }
+
     /// Creates, takes or renews the lease, and returns it as stored.
     pub async fn hold(self) -> Result<Record, StoreError> {
-        self.with_lock(|lock| async move { lock.try_acquire_or_renew().await.map(drop) }).await
+        match self.0.try_acquire_or_renew().await.map_err(failure)? {
+            LeaseLockResult::Acquired(lease) => Ok(Record::of(lease)),
+            LeaseLockResult::NotAcquired(_) => Err(StoreError::Conflict),
+        }
     }
 
-    pub async fn release(self) -> Result<Record, StoreError> {
-        self.with_lock(|lock| async move { lock.step_down().await }).await
-    }
-
-    async fn with_lock<F>(self, call: impl FnOnce(LeaseLock) -> F) -> Result<Record, StoreError>
-    where
-        F: Future<Output = Result<(), kube_leader_election::Error>>,
-    {
-        let params = LeaseLockParams {
-            lease_name: self.key.name.clone(),
-            holder_id: self.identity.clone(),
-            lease_ttl: self.duration,
-        };
-        let namespace = self.key.namespace.clone();
-        let exchange = Arc::new(Exchange { write: self, outcome: Mutex::new(None) });
-        let served = exchange.clone();
-        let client = kube::Client::new(tower::service_fn(move |request| served.clone().serve(request)), &namespace);
-        let called = call(LeaseLock::new(client, &namespace, params)).await;
-        let outcome = exchange.outcome.lock().take();
-        Record::decode(&outcome.unwrap_or_else(|| Err(StoreError::Invalid(format!("nothing written: {called:?}"))))?)
+    pub async fn release(self) -> Result<(), StoreError> {
+        self.0.step_down().await.map_err(failure)
     }
 }
 
-struct Exchange {
-    write: Write,
-    /// The store's own answer, which says more than the library's error.
-    outcome: Mutex<Option<Result<Bytes, StoreError>>>,
-}
-
-impl Exchange {
-    async fn serve(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
-        let Write { store, key, seen, now, .. } = &self.write;
-        if request.method() == Method::GET {
-            let (status, body) = self.judged_lease();
-            return Ok(Response::builder().status(status).body(body.to_string().into_bytes().into())?);
-        }
-        let mut body: Value = serde_json::from_slice(&request.into_body().collect_bytes().await?)?;
-        // The library reads the system's clock, which a simulation cannot move.
-        for field in ["/spec/acquireTime", "/spec/renewTime"] {
-            if let Some(time) = body.pointer_mut(field) {
-                *time = format!("{now:.6}").into();
-            }
-        }
-        let outcome = match seen {
-            Some(seen) => store.patch(Kind::Lease, key, Part::Main, seen.version, body).await,
-            None => store.create(Kind::Lease, &key.namespace, body.to_string().into()).await,
-        };
-        *self.outcome.lock() = Some(outcome.clone());
-        Ok(Response::new(outcome?.into()))
-    }
-
-    /// The lease as the library must see it to agree with the election: ours, or expired on any wall clock.
-    fn judged_lease(&self) -> (StatusCode, Value) {
-        let Write { key, identity, seen, ours, .. } = &self.write;
-        let Some(seen) = seen else {
-            return (StatusCode::NOT_FOUND, json!({ "status": "Failure", "reason": "NotFound", "code": 404 }));
-        };
-        let spec = json!({
-            "holderIdentity": if *ours { identity } else { "" },
-            "renewTime": "1970-01-01T00:00:00.000000Z",
-            "leaseDurationSeconds": 0,
-            "leaseTransitions": seen.transitions % i32::MAX,
-        });
-        (StatusCode::OK, json!({ "metadata": { "name": key.name }, "spec": spec }))
-    }
+fn failure(error: Error) -> StoreError {
+    let has_lost = match &error {
+        Error::CreateLease(cause)
+        | Error::AcquireLease(cause)
+        | Error::RenewLease(cause)
+        | Error::ReleaseLease(cause) => match cause {
+            kube::Error::Api(status) => status.code == 409,
+            kube::Error::Service(refusal) => refusal.downcast_ref() == Some(&StoreError::Conflict),
+            _ => false,
+        },
+        other => matches!(other, Error::ReleaseLockWhenNotLeading { .. }),
+    };
+    if has_lost { StoreError::Conflict } else { StoreError::Unknown(error.to_string()) }
 }

@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use lanista_api::{Key, Kind};
-use lanista_store::{Clock, SharedStore, StoreError};
+use lanista_store::{Clock, Part, SharedStore, StoreError};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use self::lock::{Record, Write};
+use self::lock::{Lock, Precondition, Record};
 
 /// Agones's own, so that its controller and ours never lead at once.
 const LEASE_NAME: &str = "agones-controller-lock";
@@ -86,7 +86,7 @@ fn holds(deadline: &Option<Instant>) -> bool {
 }
 
 /// What a replica last saw of the lease.
-struct Sight {
+struct Observed {
     record: Option<Record>,
     /// From when the lease, if it stays as it is, is nobody's.
     free_from: Instant,
@@ -94,18 +94,20 @@ struct Sight {
 
 pub struct Election {
     store: SharedStore,
+    client: kube::Client,
     settings: Settings,
     deadline: watch::Sender<Option<Instant>>,
-    sight: Sight,
+    observed: Observed,
     /// The `acquireTime` of our latest bid. It tells our lease from that of a replica with the same identity.
     claim: Option<Timestamp>,
 }
 
 impl Election {
-    pub fn new(store: SharedStore, mut settings: Settings) -> Self {
+    /// `client` leads to the same API server as `store`, and repeats no request.
+    pub fn new(store: SharedStore, client: kube::Client, mut settings: Settings) -> Self {
         settings.identity.truncate(settings.identity.floor_char_boundary(MAX_IDENTITY_BYTES));
-        let sight = Sight { record: None, free_from: Instant::now() };
-        Self { store, settings, deadline: watch::Sender::new(None), sight, claim: None }
+        let observed = Observed { record: None, free_from: Instant::now() };
+        Self { store, client, settings, deadline: watch::Sender::new(None), observed, claim: None }
     }
 
     pub fn leadership(&self) -> Leadership {
@@ -140,7 +142,7 @@ impl Election {
                 self.set_deadline(None);
             }
             let next = start + if leading && failures == 0 { RENEW_EVERY } else { LOOK_EVERY };
-            let free_from = self.sight.free_from;
+            let free_from = self.observed.free_from;
             sleep_until(if free_from > Instant::now() { next.min(free_from) } else { next }).await;
         }
     }
@@ -150,25 +152,30 @@ impl Election {
         if !(current && self.is_ours()) {
             self.look().await?;
         }
-        let restoring = self.sight.record.is_none() && holds(&self.deadline.borrow());
+        let restoring = self.observed.record.is_none() && holds(&self.deadline.borrow());
         if !self.is_ours() && !restoring {
             self.set_deadline(None);
-            if Instant::now() < self.sight.free_from {
+            if Instant::now() < self.observed.free_from {
                 return Ok(());
             }
         }
-        let (write, sent) = (self.write(), Instant::now());
-        let (bidding, before) = (!write.ours, write.seen.as_ref().map(|seen| seen.version));
-        if bidding {
-            self.claim = Some(write.now);
+        let is_bid = !self.is_ours();
+        // The library takes only a lease that has expired by the wall clock, whatever we have seen.
+        if let Some(free) = self.observed.record.as_ref().filter(|_| is_bid) {
+            let vacated = self.store.patch(Kind::Lease, &self.settings.lease, Part::Main, free.version, free.vacated());
+            self.see(Some(Record::decode(&vacated.await?)?));
         }
-        let stored = write.hold().await.inspect_err(|error| {
-            if bidding && !matches!(error, StoreError::Unknown(_)) {
+        let (given, sent) = (self.precondition(), Instant::now());
+        if is_bid {
+            self.claim = Some(given.now);
+        }
+        let stored = self.lock(given).hold().await.inspect_err(|error| {
+            if is_bid && !matches!(error, StoreError::Unknown(_)) {
                 self.claim = None;
             }
         })?;
         // A write that changed nothing has not restarted the standbys' count.
-        let renewed = Some(stored.version) != before;
+        let renewed = Some(stored.version) != given.version;
         self.see(Some(stored));
         if renewed && self.is_ours() {
             self.set_deadline(Some(sent + DURATION - MARGIN));
@@ -183,9 +190,9 @@ impl Election {
             if !self.is_ours() {
                 return Ok(());
             }
-            match self.write().release().await {
+            match self.lock(self.precondition()).release().await {
                 Err(StoreError::Conflict) => {}
-                outcome => return outcome.map(drop),
+                outcome => return outcome,
             }
         }
         Err(StoreError::Conflict)
@@ -202,31 +209,27 @@ impl Election {
 
     fn see(&mut self, record: Option<Record>) {
         let version = |record: &Option<Record>| record.as_ref().map(|record| record.version);
-        if version(&record) != version(&self.sight.record) {
+        if version(&record) != version(&self.observed.record) {
             // The holder of a lease that someone has deleted goes on leading, so it is waited out all the same.
-            let held = record.as_ref().or(self.sight.record.as_ref()).filter(|record| !record.holder.is_empty());
+            let held = record.as_ref().or(self.observed.record.as_ref()).filter(|record| !record.holder.is_empty());
             let wait = held.map_or(Duration::ZERO, |record| record.duration.unwrap_or(DURATION));
-            self.sight = Sight { record, free_from: Instant::now() + wait };
+            self.observed = Observed { record, free_from: Instant::now() + wait };
         }
     }
 
     fn is_ours(&self) -> bool {
         let ours = |record: &Record| record.holder == self.settings.identity && record.acquired == self.claim;
-        self.claim.is_some() && self.sight.record.as_ref().is_some_and(ours)
+        self.claim.is_some() && self.observed.record.as_ref().is_some_and(ours)
     }
 
-    fn write(&self) -> Write {
-        let now = self.settings.clock.now();
-        Write {
-            store: self.store.clone(),
-            key: self.settings.lease.clone(),
-            identity: self.settings.identity.clone(),
-            duration: DURATION,
-            seen: self.sight.record.clone(),
-            ours: self.is_ours(),
-            // A lease keeps microseconds.
-            now: Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now),
-        }
+    fn precondition(&self) -> Precondition {
+        let (version, now) = (self.observed.record.as_ref().map(|record| record.version), self.settings.clock.now());
+        // A lease keeps microseconds.
+        Precondition { version, now: Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now) }
+    }
+
+    fn lock(&self, given: Precondition) -> Lock {
+        Lock::new(&self.client, &self.settings.lease, &self.settings.identity, DURATION, given)
     }
 
     fn set_deadline(&self, deadline: Option<Instant>) {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use lanista_api::Version;
-use lanista_store::{Dependents, Expected, MemoryStore, Page, Part, Scope, Store, WatchStream};
+use lanista_store::layer::{Answer, Layer, Request};
+use lanista_store::simulation::lease_client;
+use lanista_store::{Dependents, Expected, MemoryStore};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -24,7 +24,8 @@ struct Candidate {
 fn stand(store: &SharedStore, identity: &str, wall_clock_offset: i64) -> Candidate {
     let mut settings = Settings::new("system", identity);
     settings.clock = Clock::starting_at(Timestamp::new(1_800_000_000 + wall_clock_offset, 123_456_789).unwrap());
-    let (election, stop) = (Election::new(store.clone(), settings), CancellationToken::new());
+    let client = lease_client(store.clone(), settings.lease.clone());
+    let (election, stop) = (Election::new(store.clone(), client, settings), CancellationToken::new());
     Candidate { leadership: election.leadership(), task: tokio::spawn(election.run(stop.clone())), stop }
 }
 
@@ -37,7 +38,7 @@ async fn lease(store: &SharedStore) -> (Key, Expected, Value) {
     let json = store.get(Kind::Lease, &key).await.unwrap();
     let mut lease: Value = serde_json::from_slice(&json).unwrap();
     let uid = lease["metadata"]["uid"].as_str().unwrap().into();
-    (key, Expected { uid, version: Record::decode(&json).unwrap().version }, lease["spec"].take())
+    (key, Expected { uid, version: Some(Record::decode(&json).unwrap().version) }, lease["spec"].take())
 }
 
 async fn time_to_lead(candidate: &Candidate) -> Duration {
@@ -100,7 +101,7 @@ async fn a_leader_that_finds_another_holder_stops_and_leaves_its_lease_alone() {
     let (leader, _) = leader_and_standby(&store, ["a", "b"]).await;
     let (key, expected, _) = lease(&store).await;
     let taken = json!({ "spec": { "holderIdentity": "other" } });
-    store.patch(Kind::Lease, &key, Part::Main, expected.version, taken).await.unwrap();
+    store.patch(Kind::Lease, &key, Part::Main, expected.version.unwrap(), taken).await.unwrap();
     timeout(2 * SECOND, leader.leadership.lost()).await.unwrap();
     leader.stop.cancel();
     leader.task.await.unwrap();
@@ -110,49 +111,18 @@ async fn a_leader_that_finds_another_holder_stops_and_leaves_its_lease_alone() {
 /// Delays each request and each answer, loses some answers, and lets a write land after its caller has gone.
 struct Unreliable(SharedStore, Mutex<fastrand::Rng>);
 
-impl Unreliable {
-    async fn carry(
-        &self,
-        call: impl Future<Output = Result<Bytes, StoreError>> + Send + 'static,
-    ) -> Result<Bytes, StoreError> {
+#[async_trait]
+impl Layer for Unreliable {
+    async fn handle(&self, request: Request) -> Result<Answer, StoreError> {
+        let store = self.0.clone();
         let mut rng = self.1.lock().fork();
         let [there, back] = [rng.u8(..8), rng.u8(..8)].map(|luck| rng.u64(..if luck == 0 { 12_000 } else { 300 }));
         let landed = tokio::spawn(async move {
             sleep(Duration::from_millis(there)).await;
-            call.await
+            request.send(&*store).await
         });
         sleep(Duration::from_millis(there + back)).await;
         if rng.u8(..6) == 0 { Err(StoreError::Unknown("lost".into())) } else { landed.await.unwrap() }
-    }
-}
-
-#[async_trait]
-impl Store for Unreliable {
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Bytes, StoreError> {
-        let (store, key) = (self.0.clone(), key.clone());
-        self.carry(async move { store.get(kind, &key).await }).await
-    }
-
-    async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
-        let (store, namespace) = (self.0.clone(), namespace.to_owned());
-        self.carry(async move { store.create(kind, &namespace, object).await }).await
-    }
-
-    async fn patch(&self, kind: Kind, key: &Key, part: Part, at: Version, patch: Value) -> Result<Bytes, StoreError> {
-        let (store, key) = (self.0.clone(), key.clone());
-        self.carry(async move { store.patch(kind, &key, part, at, patch).await }).await
-    }
-
-    async fn list(&self, _: Kind, _: &Scope, _: usize, _: Option<&str>) -> Result<Page, StoreError> {
-        unreachable!()
-    }
-
-    async fn watch(&self, _: Kind, _: &Scope, _: Version) -> Result<WatchStream, StoreError> {
-        unreachable!()
-    }
-
-    async fn delete(&self, _: Kind, _: &Key, _: &Expected, _: Dependents) -> Result<(), StoreError> {
-        unreachable!()
     }
 }
 

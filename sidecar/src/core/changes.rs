@@ -24,6 +24,8 @@ pub enum StateChange {
     },
     Allocate {
         at: Timestamp,
+        /// It stands for a Ready or a Reserve too, which ended the match before it.
+        is_new_match: bool,
     },
     Shutdown,
     Unhealthy,
@@ -31,7 +33,15 @@ pub enum StateChange {
 
 impl StateChange {
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Shutdown | Self::Unhealthy)
+        self.final_state().is_some()
+    }
+
+    pub fn final_state(self) -> Option<&'static str> {
+        match self {
+            Self::Shutdown => Some(state::SHUTDOWN),
+            Self::Unhealthy => Some(state::UNHEALTHY),
+            _ => None,
+        }
     }
 
     pub fn is_ready(self) -> bool {
@@ -44,7 +54,14 @@ impl StateChange {
     }
 
     fn then(self, later: Self) -> Self {
-        if self.is_final() || (self, later) == (Self::Ready, Self::AwaitedReady) { self } else { later }
+        match (self, later) {
+            (Self::Shutdown | Self::Unhealthy, _) | (Self::Ready, Self::AwaitedReady) => self,
+            (
+                Self::Ready | Self::Reserve { .. } | Self::Allocate { is_new_match: true, .. },
+                Self::Allocate { at, .. },
+            ) => Self::Allocate { at, is_new_match: true },
+            _ => later,
+        }
     }
 
     pub fn apply(self, server: &mut Server, now: Timestamp) {
@@ -58,13 +75,18 @@ impl StateChange {
                 reserved_until = now.checked_add(length).ok().filter(|_| seconds > 0);
                 state::RESERVED
             }
-            Self::Allocate { at } => {
+            Self::Allocate { at, .. } => {
                 server.metadata.annotations.insert(keys::LAST_ALLOCATED.into(), at.to_string());
                 state::ALLOCATED
             }
             Self::Shutdown => state::SHUTDOWN,
             Self::Unhealthy => state::UNHEALTHY,
         };
+        let goes_on = matches!(self, Self::Allocate { is_new_match: false, .. }) && server.is(state::ALLOCATED);
+        if !goes_on && !self.is_final() && state != state::READY {
+            // The keys of a match hold only while its id is there.
+            server.metadata.annotations.remove(keys::ALLOCATION_ID);
+        }
         server.status.state = state.into();
         server.status.reserved_until = reserved_until;
     }

@@ -1,8 +1,10 @@
 //! One game server's state in the sidecar: what is stored, what is still to be written, and its health.
 
+mod callers;
 mod changes;
 mod health;
 mod outbox;
+pub mod seats;
 mod server;
 
 use std::collections::BTreeSet;
@@ -13,10 +15,10 @@ use lanista_store::Clock;
 use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
-pub use changes::{Changes, CounterChange, ListChange, StateChange};
+pub use changes::{Changes, StateChange};
 use health::Health;
 pub use outbox::{Landed, Outbox, Step};
-pub use server::{Server, state};
+pub use server::{Server, Status, state};
 
 use crate::Settings;
 use crate::proto::stable::GameServer;
@@ -55,7 +57,7 @@ impl Core {
         Self {
             mode,
             health: Health::new(server.spec.health, now),
-            outbox: Outbox::new(server, settings.write_interval, incarnation, now),
+            outbox: Outbox::new(server, settings.write_interval, incarnation),
             clock: settings.clock,
             max_list_capacity: settings.max_list_capacity,
             has_asked_for_state: false,
@@ -172,6 +174,10 @@ impl Core {
 
     /// Makes the health check that is due, and returns the time of the next.
     pub fn check_health(&mut self) -> Option<Instant> {
+        // A game whose one thread waits for an answer cannot ping.
+        if self.outbox.is_awaited() {
+            self.health.ping(Instant::now());
+        }
         let was_healthy = self.health.is_healthy();
         let next = self.health.check(Instant::now());
         if was_healthy && !self.health.is_healthy() {

@@ -8,28 +8,36 @@ use std::mem;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lanista_api::Version;
 use lanista_api::ledger::SDK_WRITE;
+use lanista_api::{Version, keys};
+use lanista_store::RateLimit;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::callers::{Callers, Reply, SeatCaller};
 use super::changes::{Changes, StateChange};
-use super::server::Server;
+use super::seats::SeatCall;
+use super::server::{Server, Status, state};
+use crate::SdkError;
 
 /// How many writes may follow one another at once before the rate limit holds them.
 const BURST: u32 = 4;
+/// Writes that a caller waits for have this many times the rate and the burst. Some limit there must be, or a game
+/// that never pauses would keep every allocation out.
+const AWAITED_FACTOR: u32 = 20;
 /// How many races in a row a write may lose before its retries count against the rate limit.
 const FREE_RETRIES: u32 = 8;
-
-/// A caller of conditional Ready. Dropping it says no.
-pub type Waiter = oneshot::Sender<()>;
+/// After losing this many races in a row, the sidecar asks the allocators for a turn.
+const RACES_BEFORE_A_TURN: u32 = 2;
 
 pub enum Step {
     Write {
         version: Version,
         patch: Value,
     },
+    /// Store this as the annotation `sdk-turn`, and then ask again.
+    AskForTurn(String),
     /// Nothing to write before this time, or before the next call or version.
     Wait(Option<Instant>),
 }
@@ -43,7 +51,9 @@ pub struct Landed {
 
 struct Write {
     changes: Changes,
-    waiters: Vec<Waiter>,
+    callers: Callers,
+    /// What the callers' seats come to on this version.
+    seats: Changes,
     after: Server,
     /// It was sent and got no answer, so it may land at any time.
     in_doubt: bool,
@@ -52,7 +62,7 @@ struct Write {
 
 pub struct Outbox {
     stored: Server,
-    /// `stored` with all changes that are still to land, the state aside.
+    /// `stored` with all changes that were answered and are still to land, the state aside.
     view: Server,
     /// No allocation is newer than this version.
     allocated_at: Version,
@@ -60,17 +70,21 @@ pub struct Outbox {
     /// The pieces of a write that the store called invalid. Each is tried alone, so that only the bad one is lost.
     suspects: VecDeque<Changes>,
     pending: Changes,
-    waiters: Vec<Waiter>,
-    interval: Duration,
-    /// When the writes so far would have ended, had each taken `interval`.
-    paid_until: Instant,
+    /// Those who wait for the write after the open one.
+    callers: Callers,
+    pace: RateLimit,
+    awaited_pace: RateLimit,
+    /// The rate limit has given a turn that no write has used yet.
+    has_paid: bool,
     races_lost: u32,
+    /// What `races_lost` was when a turn was last asked for.
+    asked_at: u32,
     /// Tells this sidecar's writes from those of one that ran before it.
     incarnation: u32,
 }
 
 impl Outbox {
-    pub fn new(stored: Server, interval: Duration, incarnation: u32, now: Instant) -> Self {
+    pub fn new(stored: Server, interval: Duration, incarnation: u32) -> Self {
         Self {
             view: stored.clone(),
             allocated_at: stored.version(),
@@ -78,10 +92,12 @@ impl Outbox {
             open: None,
             suspects: VecDeque::new(),
             pending: Changes::default(),
-            waiters: Vec::new(),
-            interval,
-            paid_until: now,
+            callers: Callers::default(),
+            pace: RateLimit::new(interval, BURST),
+            awaited_pace: RateLimit::new(interval / AWAITED_FACTOR, BURST * AWAITED_FACTOR),
+            has_paid: false,
             races_lost: 0,
+            asked_at: 0,
             incarnation,
         }
     }
@@ -95,33 +111,104 @@ impl Outbox {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.open.is_none() && self.suspects.is_empty() && self.pending.is_empty()
+        self.open.is_none() && self.suspects.is_empty() && self.pending.is_empty() && self.callers.count() == 0
     }
 
     pub fn is_allocated_after(&self, version: Version) -> bool {
         self.allocated_at > version
     }
 
+    pub fn has_lost_a_race(&self) -> bool {
+        self.races_lost > 0
+    }
+
+    /// The changes of state that are still to land.
+    fn states(&self) -> impl Iterator<Item = StateChange> {
+        self.open.iter().map(|write| write.changes.state).chain([self.pending.state]).flatten()
+    }
+
+    /// Shutdown or Unhealthy, if that is still to be stored.
+    pub fn ending(&self) -> Option<StateChange> {
+        self.states().find(|state| state.is_final()).filter(|_| !self.stored.has_ended())
+    }
+
+    /// Whether no request can come before this Allocate or Reserve.
+    pub fn is_certain(&self, wanted: StateChange) -> bool {
+        if wanted.frees_the_server() {
+            // An Allocated server can be joined, and a join outlasts a Reserve.
+            self.stored.is(state::RESERVED) && self.states().all(|state| matches!(state, StateChange::Reserve { .. }))
+        } else {
+            let is_held = self.stored.is(state::ALLOCATED) || self.stored.is(state::RESERVED);
+            is_held && !self.states().any(StateChange::frees_the_server)
+        }
+    }
+
+    fn all_callers(&self) -> impl Iterator<Item = &Callers> {
+        self.open.iter().map(|write| &write.callers).chain([&self.callers])
+    }
+
+    /// How many calls wait for the store.
+    pub fn waiting(&mut self) -> usize {
+        self.callers.forget_departed();
+        self.all_callers().map(Callers::count).sum()
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.all_callers().any(Callers::is_anyone_waiting)
+    }
+
+    /// Whether a call whose caller has stopped waiting may still land.
+    pub fn carries_a_deserter(&self) -> bool {
+        self.open.as_ref().is_some_and(|write| write.callers.has_deserter())
+    }
+
+    /// Whether the view alone cannot answer the call. `fits` says whether the view would take it.
+    pub fn must_wait(&self, call: &SeatCall, fits: bool) -> bool {
+        let mut earlier = self.all_callers().flat_map(|callers| &callers.seats).peekable();
+        if fits && call.only_frees() {
+            return earlier.any(|caller| caller.call.must_precede(call));
+        }
+        // A pending change of state is no rival: it lands together with this call.
+        let has_rivals =
+            self.stored.is_on_offer() || self.open.as_ref().is_some_and(|write| write.changes.state.is_some());
+        earlier.peek().is_some() || (fits && has_rivals)
+    }
+
     pub fn push(&mut self, changes: Changes) {
         changes.apply_data(&mut self.view);
         self.pending.then(changes);
-        self.dismiss_waiters_unless_ready();
+        self.dismiss_overruled();
+    }
+
+    pub fn push_seat_call(&mut self, call: SeatCall, reply: Reply<Status>) {
+        self.callers.seats.push(SeatCaller::new(call, reply));
+    }
+
+    /// The change stays pending even if its caller leaves, since the game may go on as if it were stored.
+    pub fn push_awaited_state(&mut self, state: StateChange, reply: Reply<()>) {
+        self.callers.state.push(reply);
+        self.push(Changes::of(|changes| changes.state = Some(state)));
     }
 
     /// Asks for Ready, unless something was allocated after `seen`.
-    pub fn push_conditional_ready(&mut self, seen: Version, waiter: Waiter) {
-        let mut states = self.open.iter().map(|write| write.changes.state).chain([self.pending.state]);
-        let is_allocating = states.any(|state| matches!(state, Some(StateChange::Allocate { .. })));
+    pub fn push_conditional_ready(&mut self, seen: Version, reply: oneshot::Sender<()>) {
+        let is_allocating = self.states().any(|state| matches!(state, StateChange::Allocate { .. }));
         if !self.is_allocated_after(seen) && !is_allocating {
-            self.waiters.retain(|waiter| !waiter.is_closed());
-            self.waiters.push(waiter);
+            self.callers.forget_departed();
+            self.callers.ready.push(reply);
             self.push(Changes::of(|changes| changes.state = Some(StateChange::AwaitedReady)));
         }
     }
 
-    fn dismiss_waiters_unless_ready(&mut self) {
+    /// Answers those who wait for a state that will not be written.
+    fn dismiss_overruled(&mut self) {
         if !self.pending.state.is_some_and(StateChange::is_ready) {
-            self.waiters.clear();
+            self.callers.ready.clear();
+        }
+        if self.stored.has_ended() || self.pending.state.is_some_and(StateChange::is_final) {
+            self.callers.answer_state(Err(SdkError::Ending));
+        } else if self.pending.state.is_none() {
+            self.callers.answer_state(Err(SdkError::Unavailable));
         }
     }
 
@@ -136,30 +223,53 @@ impl Outbox {
             }
             let lapse_in = self.review_state(time);
             let lapse_at = lapse_in.and_then(|wait| now.checked_add(wait));
-            if self.is_empty() {
+            if self.is_empty() && !self.holds_a_turn() {
+                (self.races_lost, self.asked_at) = (0, 0);
                 return Step::Wait(lapse_at);
             }
             let is_retry = (1..=FREE_RETRIES).contains(&self.races_lost);
             let is_free = hurry || is_retry || self.pending.is_urgent() || self.suspects.iter().any(Changes::is_urgent);
-            let debt = self.paid_until.saturating_duration_since(now).saturating_sub(self.interval * (BURST - 1));
-            if !is_free && !debt.is_zero() {
-                return Step::Wait(lapse_at.into_iter().chain([now + debt]).min());
+            if !is_free && !self.has_paid {
+                let pace = if self.callers.seats.is_empty() { &self.pace } else { &self.awaited_pace };
+                if let Err(wait) = pace.check() {
+                    return Step::Wait(lapse_at.into_iter().chain([now + wait]).min());
+                }
+                self.has_paid = true;
+            }
+            if self.needs_a_turn() {
+                self.asked_at = self.races_lost;
+                return Step::AskForTurn(self.write_id());
             }
             self.open = self.take(time);
-            if self.open.is_some() && !is_free {
-                self.paid_until = self.paid_until.max(now) + self.interval;
-            }
+            self.has_paid &= self.open.is_none() || is_free;
         }
+    }
+
+    fn write_id(&self) -> String {
+        format!("{:x}-{}", self.incarnation, self.stored.version())
+    }
+
+    /// An ending needs none, since it can be written as a fact.
+    fn needs_a_turn(&self) -> bool {
+        self.races_lost - self.asked_at >= RACES_BEFORE_A_TURN
+            && self.stored.is_on_offer()
+            && !self.is_empty()
+            && self.ending().is_none()
+    }
+
+    /// Whether allocators may be waiting for this sidecar's next write.
+    fn holds_a_turn(&self) -> bool {
+        self.asked_at > 0 && self.stored.annotation(keys::SDK_TURN).is_some()
     }
 
     /// Drops a state change that is no longer wanted, and adds one for a reservation that has run out.
     /// Returns how long the reservation still has.
     fn review_state(&mut self, time: Timestamp) -> Option<Duration> {
-        self.waiters.retain(|waiter| !waiter.is_closed());
-        let is_abandoned = self.pending.state == Some(StateChange::AwaitedReady) && self.waiters.is_empty();
+        self.callers.forget_departed();
+        let is_abandoned = self.pending.state == Some(StateChange::AwaitedReady) && self.callers.ready.is_empty();
         if is_abandoned || self.stored.has_ended() {
             self.pending.state = None;
-            self.waiters.clear();
+            self.dismiss_overruled();
         }
         let left = self.stored.reserved_until()?.duration_since(time);
         if !left.is_positive() {
@@ -171,36 +281,35 @@ impl Outbox {
     /// The next write, unless its changes turn out to change nothing.
     fn take(&mut self, time: Timestamp) -> Option<Write> {
         let is_suspect = !self.suspects.is_empty();
-        let (changes, waiters) = match self.suspects.pop_front() {
-            Some(piece) => (piece, Vec::new()),
-            None => (mem::take(&mut self.pending), mem::take(&mut self.waiters)),
+        let (changes, mut callers) = match self.suspects.pop_front() {
+            Some(piece) => (piece, Callers::default()),
+            None => (mem::take(&mut self.pending), mem::take(&mut self.callers)),
         };
         let mut after = self.stored.clone();
         changes.apply_data(&mut after);
+        let seats = callers.judge_seats(&mut after);
         if let Some(state) = changes.state {
             state.apply(&mut after, time);
         }
-        // A waiter needs a real write even so: only the store knows whether this version is still the latest.
-        if after == self.stored && waiters.is_empty() {
-            self.races_lost = 0;
+        // A state needs a real write even so: only the store knows whether this version is still the latest.
+        if after == self.stored && callers.ready.is_empty() && callers.state.is_empty() && !self.holds_a_turn() {
+            (self.races_lost, self.asked_at) = (0, 0);
+            callers.answer();
             return None;
         }
-        after
-            .metadata
-            .annotations
-            .insert(SDK_WRITE.into(), format!("{:x}-{}", self.incarnation, self.stored.version()));
-        Some(Write { changes, waiters, after, in_doubt: false, is_suspect })
+        after.metadata.annotations.remove(keys::SDK_TURN);
+        after.metadata.annotations.insert(SDK_WRITE.into(), self.write_id());
+        Some(Write { changes, callers, seats, after, in_doubt: false, is_suspect })
     }
 
     /// Takes in a version that is newer than the stored one.
     pub fn observe(&mut self, server: Server) -> Option<Landed> {
+        let ending = self.ending();
         let before = mem::replace(&mut self.stored, server);
         let mut landed = None;
         match self.open.take() {
             Some(write) if write.after.annotation(SDK_WRITE) == self.stored.annotation(SDK_WRITE) => {
-                self.races_lost = 0;
-                write.waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
-                landed = Some((write.changes, write.after));
+                landed = Some(self.land(write, &before));
             }
             Some(write) => {
                 self.races_lost = self.races_lost.saturating_add(1);
@@ -209,16 +318,43 @@ impl Outbox {
             None => {}
         }
         let expected = landed.as_ref().map_or(&before, |(_, after)| after);
+        self.callers.seats.iter_mut().for_each(|caller| caller.call.notice(&expected.status, &self.stored.status));
         let is_allocated_by_another = self.stored.allocated_since(expected);
         if is_allocated_by_another || self.stored.allocated_since(&before) {
             self.allocated_at = self.stored.version();
         }
-        if is_allocated_by_another && self.pending.state.take_if(|state| state.frees_the_server()).is_some() {
-            tracing::info!("the server was allocated before Ready or Reserve was stored; it stays Allocated");
-            self.waiters.clear();
+        if is_allocated_by_another && self.pending.state.take_if(|state| !state.is_final()).is_some() {
+            tracing::info!(
+                "the server was allocated before the game's own change of state was stored; it stays Allocated"
+            );
+            self.callers.ready.clear();
+            self.callers.answer_state(Err(SdkError::Taken));
         }
         self.rebuild_view();
-        landed.map(|(changes, after)| Landed { changes, before, after })
+        let fact = ending.filter(|ending| ending.final_state().is_some_and(|state| self.stored.is(state)));
+        let fact = fact.map(|ending| (Changes::of(|changes| changes.state = Some(ending)), self.stored.clone()));
+        landed.or(fact).map(|(changes, after)| Landed { changes, before, after })
+    }
+
+    /// Returns what the write changed, and the server that it made.
+    fn land(
+        &mut self,
+        Write { mut changes, callers, seats, mut after, .. }: Write,
+        before: &Server,
+    ) -> (Changes, Server) {
+        (self.races_lost, self.asked_at) = (0, 0);
+        callers.answer();
+        let is_allocate = |state| matches!(state, Some(StateChange::Allocate { is_new_match: false, .. }));
+        if is_allocate(changes.state) && is_allocate(self.pending.state) {
+            // A repeat of the call, whose first try has just won.
+            self.callers.answer_state(Ok(()));
+        }
+        // A ledger may have left the last match's id in place, which is then no new allocation.
+        if let Some(id) = before.annotation(keys::ALLOCATION_ID) {
+            after.metadata.annotations.insert(keys::ALLOCATION_ID.into(), id.into());
+        }
+        changes.then(seats);
+        (changes, after)
     }
 
     /// The open write got no answer.
@@ -234,15 +370,22 @@ impl Outbox {
     }
 
     /// The store will never take the open write. Returns whether a change was given up.
-    pub fn reject(&mut self) -> bool {
-        let Some(Write { changes, waiters, is_suspect, .. }) = self.open.take() else { return false };
-        let state = changes.state;
+    pub fn reject(&mut self, cause: &str) -> bool {
+        let Some(Write { changes, mut callers, is_suspect, .. }) = self.open.take() else { return false };
+        let (state, refusal) = (changes.state, SdkError::Invalid(cause.into()));
         let pieces = changes.into_pieces();
-        let can_be_split = !is_suspect && pieces.len() + usize::from(state.is_some()) > 1;
+        let parts = pieces.len() + usize::from(state.is_some()) + usize::from(!callers.seats.is_empty());
+        let can_be_split = !is_suspect && parts > 1;
+        if pieces.is_empty() {
+            callers.refuse_seats(&refusal);
+        }
         if can_be_split {
             self.suspects.extend(pieces);
-            self.put_before_pending(Changes::of(|changes| changes.state = state), waiters);
+            self.put_before_pending(Changes::of(|changes| changes.state = state), callers);
+        } else {
+            callers.answer_state(Err(refusal));
         }
+        self.asked_at = 0;
         self.rebuild_view();
         !can_be_split
     }
@@ -251,15 +394,16 @@ impl Outbox {
         if write.is_suspect {
             self.suspects.push_front(write.changes);
         } else {
-            self.put_before_pending(write.changes, write.waiters);
+            self.put_before_pending(write.changes, write.callers);
         }
     }
 
-    fn put_before_pending(&mut self, earlier: Changes, waiters: Vec<Waiter>) {
+    fn put_before_pending(&mut self, earlier: Changes, callers: Callers) {
         let later = mem::replace(&mut self.pending, earlier);
         self.pending.then(later);
-        self.waiters.extend(waiters);
-        self.dismiss_waiters_unless_ready();
+        let later = mem::replace(&mut self.callers, callers);
+        self.callers.append(later);
+        self.dismiss_overruled();
     }
 
     fn rebuild_view(&mut self) {

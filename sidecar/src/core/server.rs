@@ -3,13 +3,20 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lanista_api::ledger::{CLAIM, ENROLMENT, SDK_KEY, SDK_WRITE};
+use lanista_api::ledger::{CLAIM, ENROLMENT, INVITATION, SDK_KEY, SDK_WRITE};
 use lanista_api::resources::{Counter, List, NodeAddress, StatusPort, null_as_default};
 use lanista_api::{Version, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::SdkError;
 use crate::proto::stable::{GameServer, game_server};
+
+/// For labels, list values and player ids together. etcd stores no object over 1.5 MiB.
+const MAX_DATA_BYTES: usize = 1024 * 1024;
+/// The annotations that only lanista's own parts read.
+const HIDDEN: [&str; 8] =
+    [SDK_WRITE, SDK_KEY, keys::SDK_TURN, ENROLMENT, INVITATION, CLAIM, keys::ALLOCATIONS, keys::UNDO];
 
 pub mod state {
     pub const REQUEST_READY: &str = "RequestReady";
@@ -104,6 +111,11 @@ impl Server {
         self.is(state::SHUTDOWN) || self.is(state::UNHEALTHY) || self.metadata.deletion_timestamp.is_some()
     }
 
+    /// Whether an allocator may write to it, now or as soon as the controller has made it Ready.
+    pub fn is_on_offer(&self) -> bool {
+        [state::REQUEST_READY, state::READY, state::ALLOCATED].iter().any(|state| self.is(state)) && !self.has_ended()
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).map(String::as_str)
     }
@@ -125,8 +137,17 @@ impl Server {
         self.metadata.annotations.iter().map(|(key, value)| key.len() + value.len()).sum()
     }
 
+    pub fn check_room(&self, more_bytes: usize) -> Result<(), SdkError> {
+        if more_bytes > 0 && self.data_bytes() + more_bytes > MAX_DATA_BYTES {
+            return Err(SdkError::OutOfRange(format!(
+                "The server's labels, list values and player ids would pass {MAX_DATA_BYTES} bytes"
+            )));
+        }
+        Ok(())
+    }
+
     /// About how much JSON the labels, list values and player ids make.
-    pub fn data_bytes(&self) -> usize {
+    fn data_bytes(&self) -> usize {
         let labels = self.metadata.labels.iter().flat_map(|(key, value)| [key, value]);
         let values = self.status.lists.values().flat_map(|list| &list.values);
         labels.chain(values).chain(&self.status.players.ids).map(|text| text.len() + 3).sum()
@@ -152,7 +173,7 @@ impl Server {
     pub fn to_message(&self) -> GameServer {
         use game_server::status::{Address, CounterStatus, ListStatus, PlayerStatus, Port};
         let Server { mut metadata, spec: Spec { health }, status } = self.clone();
-        metadata.annotations.retain(|name, _| ![SDK_WRITE, SDK_KEY, ENROLMENT, CLAIM].contains(&name.as_str()));
+        metadata.annotations.retain(|name, _| !HIDDEN.contains(&name.as_str()));
         let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
         let signed = |number: u32| i32::try_from(number).unwrap_or(i32::MAX);
         let Players { count, capacity, ids } = status.players;
@@ -195,10 +216,11 @@ impl Server {
     }
 }
 
-/// The entries of `new` that `old` lacks or has otherwise. The SDK removes none.
+/// The entries of `new` that `old` lacks or has otherwise, and a null for each that only `old` has.
 fn changed<T: PartialEq + Serialize>(old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> Option<Value> {
     let entries = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    unless_empty(entries.map(|(key, value)| (key.clone(), json!(value))).collect())
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    unless_empty(entries.map(|(key, value)| (key.clone(), json!(value))).chain(removed).collect())
 }
 
 fn object<const N: usize>(fields: [(&str, Option<Value>); N]) -> Map<String, Value> {

@@ -4,15 +4,17 @@
 mod overlay;
 mod tls;
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::future::BoxFuture;
-use lanista_api::ledger::{Enrolment, FromSidecar, MAX_LINE_BYTES, SDK_KEY, ToSidecar, fingerprint, line};
-use lanista_api::{Key, Kind, Version};
-use lanista_store::{Part, SharedStore, StoreError};
+use lanista_api::ledger::{FromSidecar, Invitation, MAX_LINE_BYTES, SDK_KEY, ToSidecar, fingerprint, line};
+use lanista_api::{Key, Kind, Version, keys};
+use lanista_store::{Part, Retry, SharedStore, StoreError};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
@@ -29,8 +31,11 @@ const CONNECT_TIME: Duration = Duration::from_secs(2);
 const WRITE_TIME: Duration = Duration::from_secs(3);
 /// Above two of the ledger's heartbeats.
 const SILENCE: Duration = Duration::from_secs(12);
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(2);
+const RETRY: Retry = Retry::between_ms(50, 2000);
+/// A server that is only invited works as it is, and its sidecar may never get through.
+const INVITED_RETRY: Retry = Retry::between_ms(50, 30_000);
+/// Fewer failures in a row are part of any change of owners.
+const QUIET_FAILURES: u32 = 6;
 /// No replica serves while it is this far behind, so a record that none has known for so long is lost.
 const LOST_AFTER: Duration = Duration::from_secs(30);
 
@@ -57,6 +62,8 @@ type Request = (u64, Value, oneshot::Sender<String>);
 pub(crate) struct Relay {
     store: SharedStore,
     key: Key,
+    /// That of the first server seen under the name.
+    uid: OnceLock<String>,
     dial: Arc<dyn Dial>,
     /// Only its fingerprint is stored, so the right to read a GameServer is not enough to write to it.
     secret: String,
@@ -64,6 +71,8 @@ pub(crate) struct Relay {
     overlay: Mutex<Overlay>,
     /// Present while connected. Dropping it hangs up.
     requests: Mutex<Option<mpsc::Sender<Request>>>,
+    /// What the replica at the other end has said of itself.
+    takes_removals: AtomicBool,
     ahead_since: Mutex<Option<Instant>>,
 }
 
@@ -76,13 +85,14 @@ enum End {
 impl Relay {
     pub fn new(store: SharedStore, key: Key, dial: Arc<dyn Dial>) -> Self {
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
-        let secret = fingerprint(&random.map_or_else(|_| fastrand::u128(..).to_le_bytes(), |bytes| bytes.expose()));
+        let secret = fingerprint(&random.expect("the system has random numbers").expose());
         let sdk_key = fingerprint(digest(&SHA256, secret.as_bytes()).as_ref());
-        let (overlay, requests, ahead_since) = Default::default();
-        Self { store, key, dial, secret, sdk_key, overlay, requests, ahead_since }
+        let (uid, overlay, requests, takes_removals, ahead_since) = Default::default();
+        Self { store, key, uid, dial, secret, sdk_key, overlay, requests, takes_removals, ahead_since }
     }
 
     pub fn put(&self, server: &Server, object: Bytes) {
+        self.uid.get_or_init(|| server.metadata.uid.clone());
         self.overlay.lock().put_base(server, object);
     }
 
@@ -93,6 +103,26 @@ impl Relay {
     fn put_object(&self, object: Bytes, host: &impl Host) {
         serde_json::from_slice(&object).into_iter().for_each(|server| self.put(&server, object.clone()));
         host.publish();
+    }
+
+    /// A fact goes to Kubernetes even from an enrolled server, since the ledger's records are laid over what is there.
+    pub async fn write_fact(&self, patch: Value, host: &impl Host) -> Result<(), StoreError> {
+        let uid = self.uid.get().map_or("", String::as_str);
+        self.put_object(self.store.patch_fact(Kind::GameServer, &self.key, uid, patch).await?, host);
+        Ok(())
+    }
+
+    /// Whether its writes belong in a ledger to which it has no connection.
+    pub fn is_cut_off(&self) -> bool {
+        self.overlay.lock().enrolment.is_some() && self.requests.lock().is_none()
+    }
+
+    /// A ledger needs no asking: it sees the sidecar lose, and gives it the next turn.
+    pub async fn ask_for_turn(&self, id: String, host: &impl Host) -> Result<(), StoreError> {
+        if self.overlay.lock().enrolment.is_some() {
+            return Ok(());
+        }
+        self.write_fact(json!({ "metadata": { "annotations": { keys::SDK_TURN: id } } }), host).await
     }
 
     /// After `Ok`, or a conflict with a record, a newer version has been published.
@@ -109,6 +139,10 @@ impl Relay {
                 return Ok(());
             }
         };
+        if let Some(annotations) = patch["metadata"]["annotations"].as_object_mut() {
+            let may_remove = |name: &str| name == keys::ALLOCATION_ID && self.takes_removals.load(Relaxed);
+            annotations.retain(|name, value| !value.is_null() || may_remove(name));
+        }
         let (refusal, refused) = oneshot::channel();
         let sent = self.requests.lock().as_ref().map(|requests| requests.try_send((number, patch, refusal)).is_ok());
         if sent != Some(true) {
@@ -129,53 +163,62 @@ impl Relay {
         }
     }
 
-    /// Keeps a connection to the server's owner for as long as the server is enrolled. Never returns.
-    pub async fn run(&self, seed: u64, host: &impl Host) {
-        let (mut random, mut pause) = (fastrand::Rng::with_seed(seed), FIRST_RETRY);
-        let term = || self.overlay.lock().enrolment.as_ref().map(|enrolment| enrolment.place.term);
+    /// Keeps a connection to the server's owner for as long as the server is enrolled or invited. Never returns.
+    pub async fn run(&self, host: &impl Host) {
+        let (target, mut failures) = (|| self.overlay.lock().target(), 0);
         loop {
-            host.until(|| term().is_some()).await;
-            let Some(enrolment) = self.overlay.lock().enrolment.clone() else { continue };
-            let outcome = tokio::select! {
-                biased;
-                () = host.until(|| term() != Some(enrolment.place.term)) => Ok(()),
-                outcome = self.reach(&enrolment, host) => outcome,
+            host.until(|| target().is_some()).await;
+            let Some((term, ledger)) = target() else { continue };
+            let is_invited = term == Invitation::TERM;
+            let is_over = || target().is_none_or(|(now, at)| now != term || (is_invited && at != ledger));
+            let attempt = async {
+                let outcome = self.reach(term, &ledger, host).await;
+                self.requests.lock().take();
+                failures = if outcome.is_ok() { 0 } else { failures + 1 };
+                if let Some(error) = outcome.err().filter(|_| failures >= QUIET_FAILURES) {
+                    tracing::warn!(server = %self.key, ?error, "cannot reach the ledger; trying again");
+                }
+                sleep(if is_invited { INVITED_RETRY } else { RETRY }.pause(failures)).await;
             };
-            self.requests.lock().take();
-            pause = if outcome.is_ok() { FIRST_RETRY } else { (pause * 2).min(LAST_RETRY) };
-            if let Some(error) = outcome.err().filter(|_| pause == LAST_RETRY) {
-                tracing::warn!(server = %self.key, ?error, "cannot reach the ledger; trying again");
+            tokio::select! {
+                biased;
+                () = host.until(is_over) => failures = 0,
+                () = attempt => {}
             }
-            sleep(pause.mul_f64(0.5 + random.f64() / 2.0)).await;
+            self.requests.lock().take();
         }
     }
 
-    async fn reach(&self, enrolment: &Enrolment, host: &impl Host) -> Result<(), String> {
-        let stale = Some(self.overlay.lock()).filter(|overlay| overlay.sdk_key.as_ref() != Some(&self.sdk_key));
-        if let Some(base) = stale.map(|overlay| overlay.base_version) {
+    async fn reach(
+        &self,
+        term: u64,
+        Invitation { ledger, address }: &Invitation,
+        host: &impl Host,
+    ) -> Result<(), String> {
+        if self.overlay.lock().sdk_key.as_ref() != Some(&self.sdk_key) {
             let patch = json!({ "metadata": { "annotations": { SDK_KEY: self.sdk_key } } });
-            let written = self.store.patch(Kind::GameServer, &self.key, Part::Main, base, patch).await;
-            self.put_object(written.map_err(|error| error.to_string())?, host);
+            self.write_fact(patch, host).await.map_err(|error| error.to_string())?;
         }
-        let End::Moved(owner) = self.converse(&enrolment.address, enrolment, false, host).await? else { return Ok(()) };
-        if self.converse(&owner, enrolment, true, host).await.is_err() {
-            // Its lease may have seconds left, and until then any replica will do.
-            self.converse(&enrolment.address, enrolment, true, host).await?;
+        let End::Moved(owner) = self.converse(address, ledger, term, false, host).await? else { return Ok(()) };
+        match self.converse(&owner, ledger, term, true, host).await {
+            // Its lease may have seconds left, and until then any replica will do. Only the owner can enrol.
+            Err(_) if term != Invitation::TERM => self.converse(address, ledger, term, true, host).await.map(drop),
+            ended => ended.map(drop),
         }
-        Ok(())
     }
 
     async fn converse(
         &self,
         address: &str,
-        enrolment: &Enrolment,
+        ledger: &str,
+        term: u64,
         stay: bool,
         host: &impl Host,
     ) -> Result<End, String> {
-        let (Key { namespace, name }, term) = (self.key.clone(), enrolment.place.term);
+        let Key { namespace, name } = self.key.clone();
         let hello = line(&FromSidecar::Hello { namespace, name, term, secret: self.secret.clone(), stay });
         let connect = async {
-            let (reader, mut writer) = tokio::io::split(self.dial.dial(address, &enrolment.ledger).await?);
+            let (reader, mut writer) = tokio::io::split(self.dial.dial(address, ledger).await?);
             writer.write_all(&hello).await.and(writer.flush().await)?;
             std::io::Result::Ok((reader, writer))
         };
@@ -207,10 +250,12 @@ impl Relay {
                     self.overlay.lock().put_record(number, serde_json::from_str(patch.get()).unwrap_or_default());
                     host.publish();
                 }
-                Ok(ToSidecar::Attached { count }) => {
+                Ok(ToSidecar::Attached { count, takes_removals }) => {
+                    self.takes_removals.store(takes_removals, Relaxed);
                     self.check_count(count, host)?;
                     *self.requests.lock() = sender.take();
                 }
+                Ok(ToSidecar::Enrolling) => *self.requests.lock() = sender.take(),
                 Ok(ToSidecar::Invalid { number, why }) => {
                     refusal.take_if(|(asked, _)| *asked == number).map(|(_, refused)| refused.send(why));
                 }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use lanista_api::Version;
-use lanista_api::ledger::{ENROLMENT, Enrolment, SDK_KEY, keep_state};
-use lanista_store::patched;
+use lanista_api::ledger::{ENROLMENT, Enrolment, INVITATION, Invitation, SDK_KEY, keep_state};
 use serde_json::Value;
 
 use crate::core::Server;
@@ -22,9 +21,10 @@ pub enum Route {
 #[derive(Default)]
 pub struct Overlay {
     pub enrolment: Option<Enrolment>,
+    invitation: Option<Invitation>,
     /// What Kubernetes last showed: the object, its `resourceVersion` and its key.
     base: Bytes,
-    pub base_version: Version,
+    base_version: Version,
     pub sdk_key: Option<String>,
     records: BTreeMap<u64, Value>,
     /// The base with the records up to `applied`, or `None` if that has to be worked out again.
@@ -49,9 +49,18 @@ impl Overlay {
         }
         (self.enrolment, self.base, self.base_version, self.composed) = (enrolment, object, server.version(), None);
         self.sdk_key = server.annotation(SDK_KEY).map(String::from);
+        self.invitation = server.annotation(INVITATION).and_then(|text| text.parse().ok());
         let held = self.held();
         self.records.retain(|number, _| *number > held);
         self.applied = self.applied.max(held);
+    }
+
+    /// The term to connect for, and where, if the server is enrolled or invited.
+    pub fn target(&self) -> Option<(u64, Invitation)> {
+        match self.enrolment.clone() {
+            Some(Enrolment { place, ledger, address }) => Some((place.term, Invitation { ledger, address })),
+            None => Some((Invitation::TERM, self.invitation.clone()?)),
+        }
     }
 
     fn held(&self) -> u64 {
@@ -113,7 +122,9 @@ impl Overlay {
             if server.has_ended() {
                 keep_state(&mut patch);
             }
-            let after = patched(&object, &patch);
+            let mut after: Value = serde_json::from_slice(&object).ok()?;
+            json_patch::merge(&mut after, &patch);
+            let after = Bytes::from(after.to_string());
             if let Ok(read) = serde_json::from_slice(&after) {
                 (object, server) = (after, read);
             }

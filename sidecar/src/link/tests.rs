@@ -6,12 +6,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::FutureExt;
 use lanista_api::keys;
-use lanista_store::{Dependents, Expected, MemoryStore, Page, Part, Store, WatchStream};
+use lanista_store::layer::{Answer, Layer, Request, Verb};
+use lanista_store::{MemoryStore, Part, Store};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use super::*;
 use crate::SdkError;
+
+mod rivals;
 
 #[derive(Clone, Copy)]
 enum Fault {
@@ -32,38 +35,22 @@ struct Flaky {
 }
 
 #[async_trait]
-impl Store for Flaky {
-    async fn get(&self, _: Kind, _: &Key) -> Result<Bytes, StoreError> {
-        panic!("a sidecar may not get")
-    }
-
-    async fn create(&self, _: Kind, _: &str, _: Bytes) -> Result<Bytes, StoreError> {
-        panic!("a sidecar may not create")
-    }
-
-    async fn delete(&self, _: Kind, _: &Key, _: &Expected, _: Dependents) -> Result<(), StoreError> {
-        panic!("a sidecar may not delete")
-    }
-
-    async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError> {
-        self.store.list(kind, scope, limit, after).await
-    }
-
-    async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
-        if self.is_watch_silent {
-            Ok(futures::stream::pending().boxed())
-        } else {
-            self.store.watch(kind, scope, from).await
-        }
-    }
-
-    async fn patch(&self, kind: Kind, key: &Key, part: Part, at: Version, patch: Value) -> Result<Bytes, StoreError> {
+impl Layer for Flaky {
+    async fn handle(&self, request: Request) -> Result<Answer, StoreError> {
+        let patch = match &request.verb {
+            Verb::Get { .. } | Verb::Create { .. } | Verb::Delete { .. } => panic!("a sidecar may not {request:?}"),
+            Verb::Watch { .. } if self.is_watch_silent => {
+                return Ok(Answer::Events(futures::stream::pending().boxed()));
+            }
+            Verb::Patch { patch, .. } => patch,
+            _ => return request.send(&self.store).await,
+        };
         *self.patches.lock() += 1;
         if patch.to_string().contains("poison") {
             return Err(StoreError::Invalid("poison".into()));
         }
-        let (store, key) = (self.store.clone(), key.clone());
-        let write = async move { store.patch(kind, &key, part, at, patch).await };
+        let store = self.store.clone();
+        let write = async move { request.send(&store).await };
         let fault = self.faults.lock().pop_front();
         match fault {
             None => return write.await,
@@ -155,8 +142,16 @@ impl Scene {
         self.sdk.game_server().object_meta.unwrap().resource_version
     }
 
-    fn increment(&self) {
-        self.sdk.update_counter("rooms", None, None, 1).unwrap();
+    async fn increment(&self) {
+        self.sdk.update_counter("rooms", None, None, 1).await.unwrap();
+    }
+
+    /// Makes a call without waiting for its answer.
+    fn begin<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+        &self,
+        call: impl FnOnce(Sdk) -> F,
+    ) -> tokio::task::JoinHandle<T> {
+        tokio::spawn(call(self.sdk.clone()))
     }
 
     /// Changes a label until the rate limit holds the next change back.
@@ -173,10 +168,12 @@ impl Scene {
 async fn a_change_goes_out_at_once_and_those_behind_it_share_a_write() {
     let scene = Scene::new("Scheduled").await;
     scene.inject([Fault::Slow(MOMENT * 5)]);
-    scene.increment();
+    scene.increment().await;
     sleep(MOMENT).await;
     assert_eq!(*scene.flaky.patches.lock(), 1);
-    (0..99).for_each(|_| scene.increment());
+    for _ in 0..99 {
+        scene.increment().await;
+    }
     scene.sdk.set_label("map", "dust").unwrap();
     scene.sdk.ready();
     assert_eq!(scene.sdk.counter("rooms").unwrap().count, 100);
@@ -188,12 +185,18 @@ async fn a_change_goes_out_at_once_and_those_behind_it_share_a_write() {
 #[tokio::test(start_paused = true)]
 async fn a_game_that_never_pauses_is_held_to_the_rate() {
     let scene = Scene::new("Allocated").await;
-    for _ in 0..1000 {
-        scene.increment();
+    for round in 0..1000 {
+        scene.sdk.set_label("round", &round.to_string()).unwrap();
         sleep(MOMENT).await;
     }
-    assert_eq!(scene.after(AGES).await.status.counters["rooms"].count, 1000);
+    assert_eq!(scene.after(AGES).await.metadata.labels["agones.dev/sdk-round"], "999");
     assert_eq!(*scene.flaky.patches.lock(), 20 + 4);
+
+    let start = Instant::now();
+    for _ in 0..80 + 40 {
+        scene.increment().await;
+    }
+    assert_eq!(start.elapsed(), Duration::from_secs(1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -209,7 +212,7 @@ async fn states_and_confirmations_do_not_wait_for_the_rate() {
 #[tokio::test(start_paused = true)]
 async fn a_pending_ready_or_reserve_never_overwrites_an_allocation() {
     for (start, has_watch) in [("Reserved", true), ("Allocated", true), ("Allocated", false)] {
-        for call in [Sdk::ready, |sdk: &Sdk| sdk.reserve(5)] {
+        for call in [Sdk::ready, |sdk: &Sdk| _ = sdk.reserve(5).now_or_never()] {
             let scene = Scene::with_watch(start, has_watch).await;
             scene.inject([Fault::Slow(MOMENT * 2)]);
             call(&scene.sdk);
@@ -227,9 +230,10 @@ async fn a_pending_ready_or_reserve_never_overwrites_an_allocation() {
 async fn ready_follows_an_allocation_that_the_game_made_or_saw() {
     let scene = Scene::new("Ready").await;
     scene.inject([Fault::Slow(MOMENT * 2)]);
-    scene.sdk.allocate();
+    let allocate = scene.begin(async |sdk| sdk.allocate().await);
     sleep(MOMENT).await;
     scene.sdk.ready();
+    assert_eq!(allocate.await.unwrap(), Ok(()));
     let server = scene.after(AGES).await;
     assert!(server.is("RequestReady") && server.annotation(keys::LAST_ALLOCATED).is_some());
 
@@ -246,7 +250,7 @@ async fn nothing_undoes_a_shutdown() {
     scene.sdk.shutdown();
     scene.sdk.ready();
     sleep(MOMENT).await;
-    scene.sdk.allocate();
+    scene.sdk.allocate().await.unwrap();
     assert!(scene.after(AGES).await.is("Shutdown"));
     scene.sdk.ready();
     assert!(scene.after(AGES).await.is("Shutdown"));
@@ -300,19 +304,23 @@ async fn no_increment_is_lost_or_doubled_whatever_becomes_of_the_writes() {
             3 => Fault::Straggle(Duration::from_millis(random.u64(..3000))),
             _ => Fault::Slow(Duration::from_millis(random.u64(..300))),
         }));
-        let (mut ours, mut theirs) = (0, 0);
+        let (mut calls, mut theirs) = (Vec::new(), 0);
         for _ in 0..200 {
             if random.u8(..4) == 0 {
                 scene.allocate().await;
                 theirs += 1;
             } else {
-                scene.increment();
-                ours += 1;
+                calls.push(scene.begin(async |sdk| sdk.update_counter("rooms", None, None, 1).await));
             }
-            assert!((ours..=ours + theirs).contains(&scene.sdk.counter("rooms").unwrap().count), "seed {seed}");
             sleep(Duration::from_millis(random.u64(..400))).await;
         }
-        assert_eq!(scene.after(AGES).await.status.counters["rooms"].count, 200, "seed {seed}");
+        let answers = futures::future::try_join_all(calls).await.unwrap();
+        let seats: std::collections::BTreeSet<_> = answers.iter().flatten().map(|counter| counter.count).collect();
+        assert_eq!(seats.len(), answers.iter().flatten().count(), "seed {seed}: two calls were told of one seat");
+        // A run of faults can outlast a call.
+        let unknown = answers.iter().filter(|answer| **answer == Err(SdkError::OutcomeUnknown)).count();
+        let ours = scene.after(AGES).await.status.counters["rooms"].count as usize - theirs;
+        assert!((seats.len()..=seats.len() + unknown).contains(&ours), "seed {seed}: {ours} of {answers:?}");
     }
 }
 
@@ -320,19 +328,19 @@ async fn no_increment_is_lost_or_doubled_whatever_becomes_of_the_writes() {
 async fn merged_changes_store_what_the_game_was_told() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let scene = Scene::new("Allocated").await;
+        let scene = Scene::new(if seed % 2 == 0 { "Allocated" } else { "Reserved" }).await;
         let (mut counter, mut list) = (scene.sdk.counter("rooms").unwrap(), scene.sdk.list("players").unwrap());
         for _ in 0..30 {
             let (number, value) = (random.i64(0..6), random.char('a'..='e').to_string());
             let values = [value.clone(), random.char('a'..='e').to_string()];
             match random.u8(..7) {
-                0 => counter = scene.sdk.update_counter("rooms", Some(number), None, 0).unwrap_or(counter),
-                1 => counter = scene.sdk.update_counter("rooms", None, Some(number), 0).unwrap_or(counter),
-                2 => counter = scene.sdk.update_counter("rooms", None, None, number - 2).unwrap_or(counter),
-                3 => list = scene.sdk.add_list_value("players", &value).unwrap_or(list),
-                4 => list = scene.sdk.remove_list_value("players", &value).unwrap_or(list),
-                5 => list = scene.sdk.update_list("players", Some(number), None).unwrap_or(list),
-                _ => list = scene.sdk.update_list("players", None, Some(&values)).unwrap_or(list),
+                0 => counter = scene.sdk.update_counter("rooms", Some(number), None, 0).await.unwrap_or(counter),
+                1 => counter = scene.sdk.update_counter("rooms", None, Some(number), 0).await.unwrap_or(counter),
+                2 => counter = scene.sdk.update_counter("rooms", None, None, number - 2).await.unwrap_or(counter),
+                3 => list = scene.sdk.add_list_value("players", &value).await.unwrap_or(list),
+                4 => list = scene.sdk.remove_list_value("players", &value).await.unwrap_or(list),
+                5 => list = scene.sdk.update_list("players", Some(number), None).await.unwrap_or(list),
+                _ => list = scene.sdk.update_list("players", None, Some(&values)).await.unwrap_or(list),
             }
         }
         let status = scene.after(AGES).await.status;
@@ -344,8 +352,8 @@ async fn merged_changes_store_what_the_game_was_told() {
 async fn list_changes_merge_with_the_allocators() {
     let scene = Scene::new("Allocated").await;
     scene.inject([Fault::Slow(MOMENT * 2)]);
-    scene.sdk.add_list_value("players", "ours").unwrap();
-    scene.sdk.remove_list_value("players", "a").unwrap();
+    scene.begin(async |sdk| sdk.add_list_value("players", "ours").await);
+    scene.sdk.remove_list_value("players", "a").await.unwrap();
     sleep(MOMENT).await;
     scene.edit(json!({"status": {"lists": {"players": {"values": ["a", "theirs"]}}}})).await;
     assert_eq!(scene.after(AGES).await.status.lists["players"].values, ["theirs", "ours"]);
@@ -360,11 +368,11 @@ async fn what_cannot_be_stored_blocks_nothing() {
     }
     assert!(matches!(scene.sdk.set_label("a", "not a value"), Err(SdkError::Invalid(_))));
     assert!(matches!(scene.sdk.set_annotation("a", &"x".repeat(256 * 1024)), Err(SdkError::OutOfRange(_))));
-    assert!(matches!(scene.sdk.add_list_value("players", &"x".repeat(1 << 20)), Err(SdkError::OutOfRange(_))));
+    assert!(matches!(scene.sdk.add_list_value("players", &"x".repeat(1 << 20)).await, Err(SdkError::OutOfRange(_))));
 
     scene.sdk.set_label("bad", "poison").unwrap();
     scene.sdk.set_label(&"k".repeat(59), "good").unwrap();
-    scene.increment();
+    scene.increment().await;
     scene.sdk.ready();
     let server = scene.after(MOMENT).await;
     assert_eq!(server.metadata.labels.values().collect::<Vec<_>>(), ["good"]);
@@ -374,7 +382,7 @@ async fn what_cannot_be_stored_blocks_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_reservation_ends_on_time_even_across_a_restart() {
     let scene = Scene::new("Ready").await;
-    scene.sdk.reserve(10);
+    scene.sdk.reserve(10).await.unwrap();
     assert!(scene.after(Duration::from_secs(4)).await.is("Reserved"));
     scene.link.abort();
     let scene = Scene::start(scene.flaky, Settings { seed: 1, ..scene.settings }).await;
@@ -387,15 +395,15 @@ async fn a_reservation_ends_on_time_even_across_a_restart() {
 async fn a_reservation_does_not_outlive_its_state() {
     for has_watch in [true, false] {
         let scene = Scene::with_watch("Ready", has_watch).await;
-        scene.sdk.reserve(10);
+        scene.sdk.reserve(10).await.unwrap();
         sleep(MOMENT).await;
         scene.edit(json!({"status": {"state": "Allocated"}})).await;
         assert!(scene.after(AGES).await.is("Allocated"));
     }
     let scene = Scene::new("Ready").await;
-    scene.sdk.reserve(10);
+    scene.sdk.reserve(10).await.unwrap();
     sleep(MOMENT).await;
-    scene.sdk.reserve(0);
+    scene.sdk.reserve(0).await.unwrap();
     assert!(scene.after(AGES).await.is("Reserved"));
 }
 

@@ -1,7 +1,7 @@
-//! The calls that a game can make. All but conditional Ready answer from memory, before anything is written.
+//! The calls that a game can make. Those that compete with an allocator for the server or for a seat answer once they
+//! are stored. The rest answer from memory, before anything is written.
 
 mod counts;
-mod players;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,8 +20,12 @@ use crate::proto::stable::GameServer;
 
 /// Kubernetes's limit, less room for what an allocation writes.
 const MAX_ANNOTATION_BYTES: usize = syntax::MAX_ANNOTATION_BYTES - 16 * 1024;
-/// For labels, list values and player ids together. etcd stores no object over 1.5 MiB.
-const MAX_DATA_BYTES: usize = 1024 * 1024;
+/// How many calls may wait for the store at a time.
+const MAX_WAITING: usize = 1024;
+/// How long Allocate and Reserve wait for the store. Games end on their errors, so this outlasts an outage.
+const STATE_LIMIT: Duration = Duration::from_secs(600);
+/// A call that waited this long may have kept the game from its health pings.
+const LONG_WAIT: Duration = Duration::from_millis(250);
 const CONDITIONAL_READY_LIMIT: Duration = Duration::from_secs(30);
 
 /// One game server's SDK. Clones share it.
@@ -61,9 +65,49 @@ impl Sdk {
         self.set_state("ready", StateChange::Ready);
     }
 
-    pub fn allocate(&self) {
+    /// Takes the server for the game's own use. Fails if a request gets it between the call and its write.
+    pub async fn allocate(&self) -> Result<(), SdkError> {
         let at = self.core().clock.now();
-        self.set_state("allocate", StateChange::Allocate { at });
+        self.hold("allocate", StateChange::Allocate { at, is_new_match: false }).await
+    }
+
+    async fn hold(&self, call: &'static str, state: StateChange) -> Result<(), SdkError> {
+        tracing::debug!(call, "the game asks for a state");
+        let (reply, mut answer) = oneshot::channel();
+        {
+            let mut core = self.call(call);
+            if core.mode == Mode::Local || core.outbox.is_certain(state) {
+                core.change(|changes| changes.state = Some(state));
+                return Ok(());
+            }
+            check_queue(&mut core)?;
+            core.has_asked_for_state = true;
+            core.outbox.push_awaited_state(state, reply);
+            core.wake();
+        }
+        self.wait_for(&mut answer, STATE_LIMIT).await.unwrap_or(Err(SdkError::OutcomeUnknown))
+    }
+
+    /// `None` if there is no answer in time.
+    async fn wait_for<T>(
+        &self,
+        answer: &mut oneshot::Receiver<Result<T, SdkError>>,
+        limit: Duration,
+    ) -> Option<Result<T, SdkError>> {
+        let start = Instant::now();
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut *answer => outcome.ok(),
+            () = self.until(|core| core.is_gone) => Some(Err(SdkError::Ending)),
+            () = tokio::time::sleep(limit) => {
+                answer.close();
+                answer.try_recv().ok()
+            }
+        };
+        if start.elapsed() >= LONG_WAIT {
+            self.core().health.ping(Instant::now());
+        }
+        outcome
     }
 
     /// No later call undoes this.
@@ -71,9 +115,9 @@ impl Sdk {
         self.set_state("shutdown", StateChange::Shutdown);
     }
 
-    /// Zero or less is for ever.
-    pub fn reserve(&self, seconds: i64) {
-        self.set_state("reserve", StateChange::Reserve { seconds });
+    /// Zero or less is for ever. Fails if a request gets the server between the call and its write.
+    pub async fn reserve(&self, seconds: i64) -> Result<(), SdkError> {
+        self.hold("reserve", StateChange::Reserve { seconds }).await
     }
 
     /// Ready, unless the server was allocated after `resource_version`. Returns whether Ready was stored.
@@ -93,6 +137,7 @@ impl Sdk {
                 }
                 return Ok(is_current);
             }
+            check_queue(&mut core)?;
             core.has_asked_for_state = true;
             core.outbox.push_conditional_ready(seen, waiter);
             core.wake();
@@ -147,7 +192,7 @@ impl Sdk {
         check_syntax(&core, "label value", value, syntax::label_value(value).map_err(|rule| rule.to_string()))?;
         let key = prefixed(key);
         if !core.view().metadata.labels.contains_key(&key) {
-            check_room(&core, key.len() + value.len())?;
+            core.view().check_room(key.len() + value.len())?;
         }
         if core.stored().metadata.creation_timestamp.is_some_and(|time| time.as_second().to_string() == value) {
             core.record("setlabel");
@@ -194,11 +239,6 @@ fn check_syntax(core: &Core, what: &str, text: &str, verdict: Result<(), String>
     Ok(())
 }
 
-fn check_room(core: &Core, more_bytes: usize) -> Result<(), SdkError> {
-    if more_bytes > 0 && core.view().data_bytes() + more_bytes > MAX_DATA_BYTES {
-        return Err(SdkError::OutOfRange(format!(
-            "The server's labels, list values and player ids would pass {MAX_DATA_BYTES} bytes"
-        )));
-    }
-    Ok(())
+fn check_queue(core: &mut Core) -> Result<(), SdkError> {
+    if core.outbox.waiting() < MAX_WAITING { Ok(()) } else { Err(SdkError::Unavailable) }
 }

@@ -37,7 +37,7 @@ impl stable::sdk_server::Sdk for Service {
     }
 
     async fn allocate(&self, _: Request<Empty>) -> Reply<Empty> {
-        self.0.allocate();
+        self.0.allocate().await?;
         reply(Empty {})
     }
 
@@ -47,7 +47,7 @@ impl stable::sdk_server::Sdk for Service {
     }
 
     async fn reserve(&self, request: Request<stable::Duration>) -> Reply<Empty> {
-        self.0.reserve(request.get_ref().seconds);
+        self.0.reserve(request.get_ref().seconds).await?;
         reply(Empty {})
     }
 
@@ -87,14 +87,14 @@ pub fn list_message(name: String, List { capacity, values }: List) -> beta::List
     beta::List { name, capacity, values }
 }
 
-pub fn update_counter(sdk: &Sdk, request: beta::CounterUpdateRequest) -> Result<beta::Counter, SdkError> {
+pub async fn update_counter(sdk: &Sdk, request: beta::CounterUpdateRequest) -> Result<beta::Counter, SdkError> {
     let (capacity, count) = (request.capacity.map(|given| given.value), request.count.map(|given| given.value));
-    let counter = sdk.update_counter(&request.name, capacity, count, request.count_diff)?;
+    let counter = sdk.update_counter(&request.name, capacity, count, request.count_diff).await?;
     Ok(counter_message(request.name, counter))
 }
 
 /// A mask with no path stands for the fields that are not empty: the Node.js SDK's `setListCapacity` sends one.
-pub fn update_list(sdk: &Sdk, list: beta::List, mask: &[String]) -> Result<beta::List, SdkError> {
+pub async fn update_list(sdk: &Sdk, list: beta::List, mask: &[String]) -> Result<beta::List, SdkError> {
     if let Some(path) = mask.iter().find(|path| !["name", "capacity", "values"].contains(&path.as_str())) {
         return Err(SdkError::Invalid(format!("The update mask may name capacity and values, not {}", quoted(path))));
     }
@@ -104,7 +104,7 @@ pub fn update_list(sdk: &Sdk, list: beta::List, mask: &[String]) -> Result<beta:
     if mask.is_empty() && capacity.is_none() && values.is_none() {
         return Err(SdkError::Invalid("The update mask must name capacity, values or both".into()));
     }
-    let updated = sdk.update_list(&list.name, capacity, values)?;
+    let updated = sdk.update_list(&list.name, capacity, values).await?;
     Ok(list_message(list.name, updated))
 }
 
@@ -118,7 +118,7 @@ impl beta::sdk_server::Sdk for Service {
     async fn update_counter(&self, request: Request<beta::UpdateCounterRequest>) -> Reply<beta::Counter> {
         let update = request.into_inner().counter_update_request;
         let update = update.ok_or_else(|| SdkError::Invalid("counterUpdateRequest is required".into()))?;
-        reply(update_counter(&self.0, update)?)
+        reply(update_counter(&self.0, update).await?)
     }
 
     async fn get_list(&self, request: Request<beta::GetListRequest>) -> Reply<beta::List> {
@@ -130,16 +130,16 @@ impl beta::sdk_server::Sdk for Service {
         let beta::UpdateListRequest { list: Some(list), update_mask: Some(mask) } = request.into_inner() else {
             return Err(SdkError::Invalid("list and update_mask are required".into()).into());
         };
-        reply(update_list(&self.0, list, &mask.paths)?)
+        reply(update_list(&self.0, list, &mask.paths).await?)
     }
 
     async fn add_list_value(&self, request: Request<beta::AddListValueRequest>) -> Reply<beta::List> {
-        let list = self.0.add_list_value(&request.get_ref().name, &request.get_ref().value)?;
+        let list = self.0.add_list_value(&request.get_ref().name, &request.get_ref().value).await?;
         reply(list_message(request.into_inner().name, list))
     }
 
     async fn remove_list_value(&self, request: Request<beta::RemoveListValueRequest>) -> Reply<beta::List> {
-        let list = self.0.remove_list_value(&request.get_ref().name, &request.get_ref().value)?;
+        let list = self.0.remove_list_value(&request.get_ref().name, &request.get_ref().value).await?;
         reply(list_message(request.into_inner().name, list))
     }
 }

@@ -1,32 +1,28 @@
 //! The sockets: one router that speaks gRPC, REST and WebSocket, and the probes.
 
+mod connections;
 mod grpc;
 mod rest;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
-use futures::stream::{self, StreamExt};
 use http::StatusCode;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
-use tokio_stream::wrappers::TcpListenerStream;
 use tokio_util::sync::CancellationToken;
 
+use self::connections::{Limit, serve};
 use crate::Sdk;
 
-/// Past this many, a new connection is closed at once.
-const MAX_CONNECTIONS: usize = 512;
+/// The two together stay under the 1,024 open files that a process may be held to.
+const SDK_LIMIT: Limit = Limit { connections: 512, has_streams: true };
+const PROBE_LIMIT: Limit = Limit { connections: 128, has_streams: false };
 const MAX_REQUEST_BYTES: usize = 2 * 1024 * 1024;
-/// How long replies that are on their way get after a stop.
-const LAST_REPLIES: Duration = Duration::from_millis(250);
 
 /// The SDK's open ports. Each speaks every protocol.
 pub struct Ports {
@@ -54,7 +50,7 @@ impl Ports {
     }
 
     pub async fn serve(self, sdk: Sdk, stop: CancellationToken) {
-        serve(self.listeners, grpc::routes(&sdk).merge(rest::routes(sdk)), stop).await;
+        serve(self.listeners, grpc::routes(&sdk).merge(rest::routes(sdk)), SDK_LIMIT, stop).await;
     }
 }
 
@@ -77,7 +73,7 @@ impl Probes {
             }
         };
         let routes = Router::new().route("/healthz", get(|| async { "ok" })).route("/gshealthz", get(game));
-        serve(self.0, routes.with_state(sdk), stop).await;
+        serve(self.0, routes.with_state(sdk), PROBE_LIMIT, stop).await;
     }
 }
 
@@ -105,36 +101,4 @@ async fn listen(host: &str, port: u16, listeners: &mut Vec<TcpListener>) -> io::
         }
     }
     bound.map_err(name)
-}
-
-async fn serve(listeners: Vec<TcpListener>, routes: Router, stop: CancellationToken) {
-    let mut incoming = stream::select_all(listeners.into_iter().map(TcpListenerStream::new));
-    let mut connections = JoinSet::new();
-    while let Some(Some(accepted)) = stop.run_until_cancelled(incoming.next()).await {
-        while connections.try_join_next().is_some() {}
-        let socket = match accepted {
-            Ok(socket) if connections.len() < MAX_CONNECTIONS => socket,
-            Ok(_) => {
-                tracing::warn!("closed a connection: {MAX_CONNECTIONS} are open already");
-                continue;
-            }
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
-        _ = socket.set_nodelay(true);
-        let (service, stop) = (TowerToHyperService::new(routes.clone()), stop.clone());
-        connections.spawn(async move {
-            let builder = auto::Builder::new(TokioExecutor::new());
-            let mut connection = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
-            if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-                connection.as_mut().graceful_shutdown();
-                _ = tokio::time::timeout(LAST_REPLIES, connection).await;
-            }
-        });
-    }
-    drop(incoming);
-    while connections.join_next().await.is_some() {}
 }

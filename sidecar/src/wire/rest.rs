@@ -47,7 +47,7 @@ pub fn routes(sdk: Sdk) -> Router {
     Router::new()
         .route("/ready", state(Sdk::ready))
         .route("/ready/conditional", post(conditional_ready))
-        .route("/allocate", state(Sdk::allocate))
+        .route("/allocate", post(allocate))
         .route("/shutdown", state(Sdk::shutdown))
         .route("/reserve", post(reserve))
         .route("/health", post(health))
@@ -116,7 +116,7 @@ impl IntoResponse for Refusal {
         let status = match self.0.code() {
             Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
             Code::NotFound => StatusCode::NOT_FOUND,
-            Code::AlreadyExists => StatusCode::CONFLICT,
+            Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
             Code::Unimplemented => StatusCode::METHOD_NOT_ALLOWED,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
@@ -157,7 +157,11 @@ impl Fields {
     fn message<T: DeserializeOwned>(self) -> Result<T, Refusal> {
         serde_path_to_error::deserialize(Value::Object(self.0)).map_err(|error| {
             let is_about_a_number = error.inner().to_string().contains("untagged enum");
-            bad_body(if is_about_a_number { format!("{}: not an integer", error.path()) } else { error.to_string() })
+            bad_body(if is_about_a_number {
+                format!("{}: not an integer from {} to {}", error.path(), i64::MIN, i64::MAX)
+            } else {
+                error.to_string()
+            })
         })
     }
 }
@@ -166,8 +170,13 @@ async fn conditional_ready(State(sdk): State<Sdk>, fields: Fields) -> Reply {
     reply(grpc::conditional_ready(&sdk, fields.message()?).await?)
 }
 
+async fn allocate(State(sdk): State<Sdk>, _: Fields) -> Reply {
+    sdk.allocate().await?;
+    done()
+}
+
 async fn reserve(State(sdk): State<Sdk>, fields: Fields) -> Reply {
-    sdk.reserve(fields.message::<stable::Duration>()?.seconds);
+    sdk.reserve(fields.message::<stable::Duration>()?.seconds).await?;
     done()
 }
 
@@ -230,7 +239,7 @@ async fn counter(State(sdk): State<Sdk>, Path(name): Path<String>) -> Reply {
 }
 
 async fn update_counter(State(sdk): State<Sdk>, Path(name): Path<String>, fields: Fields) -> Reply {
-    reply(grpc::update_counter(&sdk, beta::CounterUpdateRequest { name, ..fields.message()? })?)
+    reply(grpc::update_counter(&sdk, beta::CounterUpdateRequest { name, ..fields.message()? }).await?)
 }
 
 async fn list(State(sdk): State<Sdk>, Path(name): Path<String>) -> Reply {
@@ -247,14 +256,14 @@ async fn update_list(State(sdk): State<Sdk>, Path(name): Path<String>, query: Ra
     if mask.is_empty() {
         mask = fields.0.keys().cloned().collect();
     }
-    reply(grpc::update_list(&sdk, beta::List { name, ..fields.message()? }, &mask)?)
+    reply(grpc::update_list(&sdk, beta::List { name, ..fields.message()? }, &mask).await?)
 }
 
 async fn change_list_value(State(sdk): State<Sdk>, Path(target): Path<String>, fields: Fields) -> Reply {
     let beta::AddListValueRequest { value, .. } = fields.message()?;
     let (name, list) = match target.rsplit_once(':') {
-        Some((name, "addValue")) => (name, sdk.add_list_value(name, &value)?),
-        Some((name, "removeValue")) => (name, sdk.remove_list_value(name, &value)?),
+        Some((name, "addValue")) => (name, sdk.add_list_value(name, &value).await?),
+        Some((name, "removeValue")) => (name, sdk.remove_list_value(name, &value).await?),
         _ => return Err(no_route(&format!("/v1beta1/lists/{target}"))),
     };
     reply(grpc::list_message(name.into(), list))

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::Change::{Broken, Deleted, Listed, Listing, Live, Put, Undecodable};
 use super::*;
-use crate::{Clock, Dependents, Expected, MemoryStore, Page, Part, Store};
+use crate::layer::{Answer, Layer, Request, Verb};
+use crate::{Clock, Dependents, Expected, MemoryStore, Store};
 
 /// A store whose next watches can be scripted. `None` is one that never opens.
 struct Scripted {
@@ -18,41 +19,21 @@ struct Scripted {
 }
 
 #[async_trait]
-impl Store for Scripted {
-    async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError> {
+impl Layer for Scripted {
+    async fn handle(&self, request: Request) -> Result<Answer, StoreError> {
         let largest = *self.largest_page.lock();
-        if let Some(largest) = largest {
+        if let (Verb::List { limit, .. }, Some(largest)) = (&request.verb, largest) {
             sleep(2 * QUICK_PAGE).await;
-            if limit > largest {
+            if *limit > largest {
                 return Err(unavailable("timed out"));
             }
         }
-        self.memory.list(kind, scope, limit, after).await
-    }
-
-    async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
-        let scripted = self.watches.lock().pop_front();
-        match scripted {
-            Some(Some(events)) => Ok(events),
+        let scripted = matches!(request.verb, Verb::Watch { .. }).then(|| self.watches.lock().pop_front());
+        match scripted.flatten() {
+            Some(Some(events)) => Ok(Answer::Events(events)),
             Some(None) => std::future::pending().await,
-            None => self.memory.watch(kind, scope, from).await,
+            None => request.send(&self.memory).await,
         }
-    }
-
-    async fn get(&self, _: Kind, _: &Key) -> Result<Bytes, StoreError> {
-        unreachable!()
-    }
-
-    async fn create(&self, _: Kind, _: &str, _: Bytes) -> Result<Bytes, StoreError> {
-        unreachable!()
-    }
-
-    async fn patch(&self, _: Kind, _: &Key, _: Part, _: Version, _: Value) -> Result<Bytes, StoreError> {
-        unreachable!()
-    }
-
-    async fn delete(&self, _: Kind, _: &Key, _: &Expected, _: Dependents) -> Result<(), StoreError> {
-        unreachable!()
     }
 }
 
@@ -131,7 +112,11 @@ async fn an_undecodable_object_never_stops_the_rest() {
     rig.add(1).await;
     let uid = serde_json::from_slice::<Value>(&other).unwrap()["metadata"]["uid"].as_str().unwrap().into();
     let (key, version) = identify(&other);
-    rig.store.memory.delete(Kind::Lease, &key, &Expected { uid, version }, Dependents::Collect).await.unwrap();
+    rig.store
+        .memory
+        .delete(Kind::Lease, &key, &Expected { uid, version: Some(version) }, Dependents::Collect)
+        .await
+        .unwrap();
     assert_eq!(rig.drain().await, [Undecodable(key.clone(), version), Put(1), Deleted(key, Version(5))]);
 }
 
@@ -184,4 +169,24 @@ async fn pages_shrink_until_a_struggling_store_can_serve_them() {
     let failures = std::iter::repeat_n(Broken(unavailable("timed out")), 3);
     let expected = [Listing].into_iter().chain(failures).chain((0..300).map(Put)).chain([Listed(Version(301)), Live]);
     assert_eq!(rig.drain().await, expected.collect::<Vec<_>>());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_close_follower_tells_a_dead_watch_from_a_quiet_one() {
+    let mut rig = Rig::new();
+    rig.changes = follow_closely(rig.store.clone(), Kind::Lease, Scope::default(), |_| Ok(0));
+    let quiet = rig.drain().await;
+    assert!(quiet.len() > 20 && quiet[2..].iter().all(|change| *change == Live), "{quiet:?}");
+
+    // One dead connection is replaced unnoticed. While they all are dead, the view is never live.
+    let dead = || Some(stream::pending().boxed());
+    rig.script((0..5).map(|_| dead()));
+    rig.add(1).await;
+    let started = Instant::now();
+    let mut changes = rig.changes.by_ref().skip_while(|change| std::future::ready(!matches!(change, Broken(_))));
+    assert_eq!(changes.next().await, Some(Broken(unavailable("the watch has gone silent"))));
+    assert!(started.elapsed() <= QUIET + SILENCE);
+    assert!(changes.by_ref().take(3).all(async |change| matches!(change, Broken(_))).await);
+    rig.add(2).await;
+    assert!(rig.drain().await.ends_with(&[Live]));
 }

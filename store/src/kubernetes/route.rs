@@ -72,7 +72,8 @@ mod tests {
         let fleet = Route::object(Kind::Fleet, &Key::new("games", "a.b"), Part::Status).unwrap();
         assert_eq!(fleet.url(), "/apis/agones.dev/v1/namespaces/games/fleets/a.b/status?");
         assert_eq!(fleet.template(), "/apis/agones.dev/v1/namespaces/{namespace}/fleets/{name}/status");
-        let scope = Scope { namespace: Some("games".into()), name: None, labels: vec![("a/b".into(), "c".into())] };
+        let scope =
+            Scope { namespace: Some("games".into()), labels: vec![("a/b".into(), "c".into())], ..Scope::default() };
         let nodes = Route::scope(Kind::Node, &scope).unwrap().with("continue", "x&y=");
         assert_eq!(nodes.url(), "/api/v1/nodes?labelSelector=a%2Fb%3Dc&continue=x%26y%3D");
     }

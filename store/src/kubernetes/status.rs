@@ -20,12 +20,14 @@ pub(super) fn refusal(code: u16, body: &[u8]) -> StoreError {
         409 if reason == "AlreadyExists" => StoreError::AlreadyExists,
         409 => StoreError::Conflict,
         410 => StoreError::TooOld,
-        401 | 403 => StoreError::Forbidden(message),
+        // A token that is being replaced, or an authenticator that is away. It says nothing about the request.
+        401 => StoreError::Unavailable(format!("the API server did not take our credentials: {message}")),
+        400 | 500 if says("failed calling webhook") => StoreError::Unavailable(message),
+        403 => StoreError::Forbidden(message),
         429 => StoreError::Unavailable(message),
         400 | 405 | 406 | 413 | 415 | 422 => StoreError::Invalid(message),
         500 if says("request is too large") || says("larger than max") => StoreError::Invalid(message),
         500 if says("resourceVersion should not be set") => StoreError::Invalid(message),
-        500 if says("failed calling webhook") => StoreError::Unavailable(message),
         503 if reason == "ServiceUnavailable" => StoreError::Unavailable(message),
         504 if says("Too large resource version") => StoreError::TooOld,
         _ => StoreError::Unknown(format!("HTTP {code}: {message}")),
@@ -45,6 +47,14 @@ mod tests {
         assert!(!unknown(503, r#"{"reason":"ServiceUnavailable"}"#));
         assert!(!unknown(500, r#"{"message":"Internal error occurred: failed calling webhook \"a\""}"#));
         assert!(!unknown(429, "Too many requests"));
+    }
+
+    #[test]
+    fn a_refusal_that_is_not_about_the_request_may_pass() {
+        let passes = |code, body: &str| matches!(refusal(code, body.as_bytes()), StoreError::Unavailable(_));
+        assert!(passes(401, r#"{"message":"Unauthorized"}"#));
+        assert!(passes(400, r#"{"message":"failed calling webhook \"a\": connection refused"}"#));
+        assert!(!passes(400, r#"{"message":"Pod in version \"v1\" cannot be handled as a Pod"}"#));
     }
 
     #[test]

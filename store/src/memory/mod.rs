@@ -10,8 +10,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::StreamExt;
 use lanista_api::{Key, Kind, Version};
 use parking_lot::{Mutex, MutexGuard};
+use tokio::time::{Instant, timeout_at};
 
 use self::state::State;
 use crate::{Clock, Dependents, Expected, Page, Part, Scope, Store, StoreError, WatchStream};
@@ -62,7 +64,11 @@ impl Store for MemoryStore {
 
     async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
         scope.check()?;
-        self.state().await.watch(kind, scope, from)
+        let events = self.state().await.watch(kind, scope, from)?;
+        let Some(end) = scope.watch_length.map(|length| Instant::now() + length) else { return Ok(events) };
+        let next =
+            move |mut events: WatchStream| async move { Some((timeout_at(end, events.next()).await.ok()??, events)) };
+        Ok(futures::stream::unfold(events, next).boxed())
     }
 
     async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
@@ -82,6 +88,16 @@ impl Store for MemoryStore {
         patch: serde_json::Value,
     ) -> Result<Bytes, StoreError> {
         self.state().await.patch(kind, key, part, version, patch)
+    }
+
+    async fn patch_fact(
+        &self,
+        kind: Kind,
+        key: &Key,
+        uid: &str,
+        patch: serde_json::Value,
+    ) -> Result<Bytes, StoreError> {
+        self.state().await.patch_fact(kind, key, uid, patch)
     }
 
     async fn delete(

@@ -173,6 +173,14 @@ impl State {
         Ok(json)
     }
 
+    pub fn patch_fact(&mut self, kind: Kind, key: &Key, uid: &str, patch: Value) -> Result<Bytes, StoreError> {
+        let (_, object) = self.find(kind, key)?;
+        if Uid::parse(uid) != Some(object.uid) {
+            return Err(StoreError::Conflict);
+        }
+        self.patch(kind, key, Part::Main, object.version, patch)
+    }
+
     pub fn delete(
         &mut self,
         kind: Kind,
@@ -181,7 +189,9 @@ impl State {
         dependents: Dependents,
     ) -> Result<(), StoreError> {
         let (key, object) = self.find(kind, key)?;
-        if object.version != expected.version || Uid::parse(&expected.uid) != Some(object.uid) {
+        if expected.version.is_some_and(|version| version != object.version)
+            || Uid::parse(&expected.uid) != Some(object.uid)
+        {
             return Err(StoreError::Conflict);
         }
         if dependents == Dependents::Orphan {

@@ -1,6 +1,7 @@
 //! Defaults and validation: in `lanista check`, and in a real API server with our CRDs and webhooks.
 
 mod check;
+mod sidecars;
 mod webhooks;
 
 use serde::Deserialize;

@@ -33,6 +33,13 @@ async fn install(cluster: &Cluster, folder: &Scratch) -> Replica {
 async fn the_api_server_answers_each_recorded_case_as_agones_did_and_guards_updates() {
     let (cluster, folder) = (private_cluster(|options| options.without_crds = true).await, Scratch::new().unwrap());
     let _controller = install(&cluster, &folder).await;
+    // kubectl drops the first of two equal keys before the API server can see it.
+    for (text, _) in super::check::with_stray_fields().into_iter().filter(|(_, said)| said.ends_with("unknown field")) {
+        let mut apply = cluster.kubectl();
+        apply.args(["apply", "--dry-run=server", "-f"]).arg(folder.write("a.yaml", &text).unwrap());
+        let output = run(&mut apply).await;
+        assert!(output.code == Some(1) && output.stderr.contains("unknown field"), "{text}: {output:?}");
+    }
     for case in cases() {
         let (code, reply) = try_create(&cluster, &case.manifest).await;
         assert!(code == 201 || reply["reason"] == "Invalid", "{}: {reply}", case.name);

@@ -49,3 +49,23 @@ async fn the_manuals_examples_print_what_it_says() {
         run_example(example).await;
     }
 }
+
+/// A selector that names no fleet takes the servers of any other in the namespace.
+#[test]
+fn every_request_in_the_manual_names_its_fleet() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut requests = 0;
+    for path in pages.chain(["README.md", "deploy/helm/lanista/templates/NOTES.txt"].map(|page| root.join(page))) {
+        let page = std::fs::read_to_string(&path).unwrap();
+        for (at, _) in page.match_indices(r#"{"namespace": "#) {
+            let mut values = serde_json::Deserializer::from_str(&page[at..]).into_iter::<serde_json::Value>();
+            let request = values.next().unwrap().unwrap();
+            let selectors = request["gameServerSelectors"].as_array().filter(|selectors| !selectors.is_empty());
+            let names_fleet = |one: &serde_json::Value| one["matchLabels"][lanista_api::keys::FLEET].is_string();
+            assert!(selectors.is_some_and(|all| all.iter().all(names_fleet)), "{}: {request}", path.display());
+            requests += 1;
+        }
+    }
+    assert!(requests >= 8);
+}

@@ -14,7 +14,7 @@ async fn chaos(arguments: &str) -> (String, String) {
     (output, std::fs::read_to_string(folder.path().join("lanista-chaos.html")).unwrap())
 }
 
-fn figure(output: &str, name: &str) -> usize {
+pub fn figure(output: &str, name: &str) -> usize {
     output.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(": ")?.parse().ok()).expect(name)
 }
 

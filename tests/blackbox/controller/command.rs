@@ -25,6 +25,8 @@ async fn a_standby_serves_the_webhooks_and_takes_over_from_a_leader_that_stops_o
             ("MAX_PORT", "9199"),
             ("ADDITIONAL_PORT_RANGES", "{}"),
             ("SIDECAR_IMAGE", "sdk:7"),
+            ("SIDECAR_RUN_AS_USER", "7"),
+            ("SIDECAR_SECURITY_CONTEXT", r#"{"runAsGroup": 8}"#),
         ]);
     })
     .await;
@@ -37,6 +39,7 @@ async fn a_standby_serves_the_webhooks_and_takes_over_from_a_leader_that_stops_o
     assert_eq!(servers.iter().filter(|server| (9100..=9199).contains(&server.status.ports[0].port)).count(), 2);
     let sidecar = &rig.list::<Value>(Kind::Pod).await[0]["spec"]["initContainers"][0];
     assert_eq!((&sidecar["image"], &sidecar["imagePullPolicy"]), (&json!("sdk:7"), &json!("Always")));
+    assert_eq!(sidecar["securityContext"], json!({"runAsGroup": 8}));
     let played = rig.take(1, State::Allocated).await;
     assert!(!second.leads().await);
 
@@ -125,7 +128,7 @@ async fn what_agones_ran_is_adopted_as_it_is_once_agones_has_let_go_of_its_lease
     assert!(!replica.leads().await && rig.fleet().await.status.conditions.is_empty());
     let released = json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}});
     support::patch(&rig.store, Kind::Lease, "default", "agones-controller-lock", released).await;
-    rig.condition("Progressing", "Complete").await;
+    rig.condition("Progressing", "Draining").await;
     assert_eq!(snapshot().await, before);
     assert_eq!(rig.fleet().await.status.allocations, 1);
 
@@ -145,6 +148,8 @@ async fn bad_settings_are_named_before_anything_starts() {
         (&["--sidecar-cpu-request", "lots"], "\"lots\""),
         (&["--sidecar-memory-request", "2Gi", "--sidecar-memory-limit", "1Gi"], "above its limit"),
         (&["--sidecar-requests-rate-limit", "often"], "duration"),
+        (&["--sidecar-security-context", "{"], "not JSON"),
+        (&["--sidecar-security-context", r#"{"runAsUser": "me"}"#], "securityContext"),
         (&["--num-workers", "0"], "workers"),
         (&["--cert-file", "server.crt"], "--key-file"),
         (&["--cloud-product", "gke-autopilot"], "generic"),

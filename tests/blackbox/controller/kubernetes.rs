@@ -135,3 +135,75 @@ async fn a_crashing_image_is_named_and_leaves_the_good_servers() {
     assert_eq!((&names(&rig.in_state(State::Ready).await) & &good).len(), 3);
     assert!(rig.in_state(State::Scheduled).await.len() <= 2);
 }
+
+#[tokio::test]
+async fn a_dead_game_ends_its_server_though_every_race_is_lost() {
+    let rig = Rig::on(shared_cluster().await).await;
+    let controller = rig.start().await;
+    let name = rig.busy_server(&controller).await;
+    rig.exit_game(&name, 1).await;
+    eventually("the server to end", async || {
+        rig.get(Kind::GameServer, &name).await.is_none_or(|server| server["status"]["state"] != "Allocated")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_game_that_meets_the_restricted_level_starts_in_a_restricted_namespace() {
+    let cluster = shared_cluster().await;
+    let rig = Rig::on(cluster).await;
+    let level = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    let path = format!("/api/v1/namespaces/{}", rig.namespace);
+    assert_eq!(cluster.request("PATCH", &path, &level).await.unwrap().0, 200);
+    let plain = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+    eventually("the level to be enforced", async || {
+        let (_, answer) = cluster.request("POST", &format!("{path}/pods?dryRun=All"), &plain).await.unwrap();
+        answer["message"].as_str().is_some_and(|message| message.contains("PodSecurity"))
+    })
+    .await;
+    let _controller = rig.start().await;
+    let mut fleet = fleet(1, "v1");
+    let server = &mut fleet["spec"]["template"]["spec"];
+    server["ports"][0]["portPolicy"] = "None".into();
+    server["template"]["spec"]["containers"][0]["securityContext"] = json!({
+        "allowPrivilegeEscalation": false, "runAsNonRoot": true,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    assert_eq!(rig.ready_fleet(&fleet).await.len(), 1);
+}
+
+#[tokio::test]
+async fn the_selector_of_a_scale_finds_its_pods() {
+    let cluster = shared_cluster().await;
+    let rig = Rig::on(cluster).await;
+    let _controller = rig.start().await;
+    rig.ready_fleet(&fleet(3, "v1")).await;
+    let get = async |api: &str, path: &str| {
+        cluster.request("GET", &format!("{api}/namespaces/{}/{path}", rig.namespace), &Value::Null).await.unwrap().1
+    };
+    let set = rig.list::<GameServerSet>(Kind::GameServerSet).await.remove(0).metadata.name;
+    for scale in [format!("fleets/{FLEET}/scale"), format!("gameserversets/{set}/scale")] {
+        let selector = eventually("a selector", async || {
+            get("/apis/agones.dev/v1", &scale).await["status"]["selector"].as_str().map(String::from)
+        })
+        .await;
+        let pods = get("/api/v1", &format!("pods?labelSelector={selector}")).await;
+        assert_eq!(pods["items"].as_array().unwrap().len(), 3, "{selector}");
+    }
+}
+
+#[tokio::test]
+async fn a_pod_that_a_webhook_refuses_with_a_bad_request_is_asked_for_again() {
+    let rig = Rig::on(shared_cluster().await).await;
+    let controller = rig.start().await;
+    let why = r#"admission webhook "images.example" denied the request: the registry is down"#;
+    controller.tap.set_rule(move |write| match write.kind {
+        Kind::Pod => Fate::Refuse(StoreError::Invalid(why.into())),
+        _ => Fate::Pass,
+    });
+    rig.create(&fleet(1, "v1")).await;
+    assert!(rig.condition("ReplicaFailure", "PodRefused").await.message.contains("the registry is down"));
+    controller.tap.set_rule(|_| Fate::Pass);
+    rig.settles(&[(1, "v1", State::Ready)]).await;
+    assert_eq!(controller.tap.count("create", Kind::GameServer), 1);
+}

@@ -1,13 +1,22 @@
-//! The controller. Rules of logic run on the in-memory store with a paused clock; whatever depends on Kubernetes
-//! runs on a real API server.
+//! The controller on a real API server. Its rules of logic are tested in its crate, with the same rig.
 
-mod churn;
 mod command;
-mod confirmation;
-mod fleets;
 mod kubernetes;
 pub(crate) mod replica;
+#[path = "../../../controller/tests/reconcile/rig.rs"]
 pub(crate) mod rig;
-mod rollouts;
-mod servers;
+#[path = "../../../controller/tests/reconcile/tap.rs"]
 pub(crate) mod tap;
+
+use lanista_chaos::node;
+use lanista_store::Clock;
+
+use crate::support::{self, Cluster};
+
+impl rig::Rig {
+    pub async fn on(cluster: &Cluster) -> Self {
+        let mut settings = node::Settings::default();
+        settings.client = Some(cluster.client().await.unwrap());
+        Self::new(cluster.store().await.unwrap(), support::namespace(cluster).await, Clock::system(), settings).await
+    }
+}

@@ -1,9 +1,11 @@
 //! Leader election on the real API server.
 
+use std::sync::Arc;
+
 use futures::future::{join_all, select_all};
 use lanista_api::Kind;
 use lanista_shard::election::{Election, Settings};
-use lanista_store::SharedStore;
+use lanista_store::{KubeSettings, KubeStore};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +15,11 @@ use crate::support::{self, in_time};
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn ten_racing_candidates_never_give_two_leaders() {
     let (cluster, namespace, admin) = support::shared().await;
-    let stores = join_all((0..10).map(|_| async { cluster.store().await.unwrap() })).await;
+    let stores =
+        join_all((0..10).map(|_| async {
+            KubeStore::connect(Some(&cluster.kubeconfig()), KubeSettings::default()).await.unwrap()
+        }))
+        .await;
     let rounds = async |(state, holder): (&str, Option<&str>)| {
         for round in 0..7 {
             let name = format!("{state}-{round}");
@@ -34,12 +40,13 @@ async fn ten_racing_candidates_never_give_two_leaders() {
 }
 
 /// Lets every candidate go at the same moment. Each winner steps down, and the rest race again.
-async fn race(stores: &[SharedStore], namespace: &str, lease: &str, terms: usize) {
+async fn race(stores: &[KubeStore], namespace: &str, lease: &str, terms: usize) {
     let (mut guards, mut stops, mut tasks) = (Vec::new(), Vec::new(), Vec::new());
     for (n, store) in stores.iter().enumerate() {
         let mut settings = Settings::new(namespace, format!("candidate-{n}"));
         settings.lease.name = lease.into();
-        let election = Election::new(store.clone(), settings);
+        let election =
+            Election::new(Arc::new(store.clone()), store.client(Kind::Lease, &settings.lease).unwrap(), settings);
         guards.push(election.leadership());
         stops.push(CancellationToken::new());
         tasks.push(tokio::spawn(election.run(stops[n].clone())));

@@ -17,19 +17,19 @@ use crate::support::{self, Cluster, Output, Scratch, eventually};
 
 const ALONE: &str = "--aggregated-port={port}";
 
-fn may_allocate() -> Value {
+pub fn may_allocate() -> Value {
     json!([{"apiGroups": ["allocation.agones.dev"], "resources": ["gameserverallocations"], "verbs": ["create"]}])
 }
 
-fn path(install: &Install) -> String {
+pub fn path(install: &Install) -> String {
     format!("/apis/allocation.agones.dev/v1/namespaces/{}/gameserverallocations", install.namespace)
 }
 
-fn allocation(spec: Value) -> Value {
+pub fn allocation(spec: Value) -> Value {
     json!({"apiVersion": "allocation.agones.dev/v1", "kind": "GameServerAllocation", "spec": spec})
 }
 
-fn front_proxy(cluster: &Cluster, install: &Install) -> Caller {
+pub fn front_proxy(cluster: &Cluster, install: &Install) -> Caller {
     install.caller(Some(&Pair {
         crt: cluster.file("front-proxy-client.crt"),
         key: cluster.file("front-proxy-client.key"),
@@ -119,6 +119,8 @@ async fn faults_come_back_as_statuses_and_a_dry_run_writes_nothing(cluster: &Clu
         let (status, failure) = post("", spec).await;
         let seen = json!([status, failure["kind"], failure["reason"], failure["details"]["causes"][0]["field"]]);
         assert_eq!(seen, json!([code, "Status", reason, field]));
+        let opening = format!(r#"GameServerAllocation.allocation.agones.dev "" is invalid: {field}: "#);
+        assert_eq!(failure["message"].as_str().unwrap().starts_with(&opening), code == 422, "{failure}");
     }
     assert_eq!(cluster.request("GET", &path(install), &Value::Null).await.unwrap().0, 405);
     assert_eq!(cluster.request("GET", &(path(install) + "/one"), &Value::Null).await.unwrap().0, 404);

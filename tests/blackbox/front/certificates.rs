@@ -166,6 +166,22 @@ async fn client_authorities_come_and_go_and_a_bad_file_keeps_its_last_good_ones(
 }
 
 #[tokio::test]
+async fn an_authority_whose_file_is_emptied_vouches_for_nobody_even_beside_a_file_that_cannot_be_read() {
+    let install = Install::shared(0).await;
+    let folder = install.pki.folder.join("client-ca");
+    let replica = install.start(ONE_PORT).await;
+    let (client, authority) = (install.caller(Some(&install.pki.client)), folder.join("clients.crt"));
+    let pem = fs::read_to_string(&authority).unwrap();
+    fs::write(folder.join("huge.crt"), vec![b'#'; 5 << 20]).unwrap();
+    for emptied in [String::new(), pem.lines().map(|line| format!("# {line}\n")).collect()] {
+        fs::write(&authority, &pem).unwrap();
+        eventually("its client to be let in", async || knock(&client, replica.port).await).await;
+        fs::write(&authority, emptied).unwrap();
+        eventually("its client to be refused", async || knock(&client, replica.port).await.is_err()).await;
+    }
+}
+
+#[tokio::test]
 async fn peers_forward_under_mutual_tls_and_their_port_admits_no_client() {
     let install = Install::shared(40).await;
     let replicas = join_all([ONE_PORT; 2].map(|flags| install.start(flags))).await;

@@ -7,3 +7,4 @@ mod lifecycle;
 mod matrix;
 mod multicluster;
 mod pki;
+mod rights;

@@ -37,7 +37,7 @@ impl Clusters {
             (connection["clusterName"], connection["namespace"]) = (json!(name), json!(install.namespace));
             let policy = json!({
                 "apiVersion": "multicluster.agones.dev/v1", "kind": "GameServerAllocationPolicy",
-                "metadata": {"name": format!("{fleet}-{name}"), "labels": {"fleet": fleet}},
+                "metadata": {"name": format!("{fleet}-{name}"), "labels": {fleet: "", format!("{fleet}-{name}"): ""}},
                 "spec": {"priority": priority, "weight": weight, "connectionInfo": connection},
             });
             support::create(&self.home.store, Kind::GameServerAllocationPolicy, &self.home.namespace, &policy).await;
@@ -49,7 +49,7 @@ impl Clusters {
     }
 
     async fn allocate_by(&self, policies: &str, fleet: &str, key: &str) -> Result<AllocationResponse, Status> {
-        let policies = LabelSelector { match_labels: [("fleet".into(), policies.into())].into(), ..Default::default() };
+        let policies = LabelSelector { match_labels: [(policies.into(), String::new())].into(), ..Default::default() };
         let request = AllocationRequest {
             multi_cluster_setting: Some(MultiClusterSetting { enabled: true, policy_selector: Some(policies) }),
             idempotency_key: key.into(),
@@ -110,12 +110,16 @@ async fn requests_are_shared_out_between_two_clusters() {
     for _ in 0..10 {
         assert!(clusters.is_served_at_home("down", "").await);
     }
+    let repeat = clusters.allocate("repeat", "match-1").await.unwrap_err();
+    assert!(repeat.message().starts_with("outcome unknown"), "{repeat}");
     let _remote = clusters.away.start(&flags).await;
     clusters.wire.heal();
     eventually("the cluster to be used again", async || {
         clusters.allocate("down", "").await.is_ok_and(|reply| reply.source != "local")
     })
     .await;
+    eventually("the key to be found", async || clusters.allocate("repeat", "match-1").await).await;
+    assert_eq!(clusters.allocated("repeat").await, [1, 1]);
 }
 
 async fn a_full_cluster_overflows_to_the_next_priority(clusters: &Clusters) {
@@ -145,7 +149,8 @@ async fn equal_priorities_split_by_weight(clusters: &Clusters) {
 }
 
 async fn a_reply_lost_after_its_commit_leaves_one_server(clusters: &Clusters) {
-    for (key, expected) in [("", 1), ("match-2", 2)] {
+    // With a choice of clusters, a key is looked up first, and that answer would be the one that is held.
+    for (policies, key, expected) in [("lost", "", 1), ("lost-away", "match-2", 2)] {
         // Any answer spares the next call a health check, whose own answer would be held.
         clusters.allocate_by("lost", "empty", "").await.unwrap_err();
         clusters.wire.stall_answers();
@@ -154,7 +159,7 @@ async fn a_reply_lost_after_its_commit_leaves_one_server(clusters: &Clusters) {
             clusters.wire.cut();
             clusters.wire.heal();
         };
-        let (reply, ()) = tokio::join!(clusters.allocate("lost", key), lose_the_reply);
+        let (reply, ()) = tokio::join!(clusters.allocate_by(policies, "lost", key), lose_the_reply);
         assert!(clusters.away.allocated().await.contains(&reply.unwrap().game_server_name));
         assert_eq!(clusters.allocated("lost").await, [0, expected]);
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::site::Site;
+use super::site::{Site, curl};
 use super::{CHART, SYSTEM};
 use crate::support::{eventually, run};
 
@@ -50,7 +50,7 @@ async fn certificates_follow_the_cluster_and_leave_alone_what_is_not_theirs() {
     let keeper = site.replica("lanista-certificates").await;
     let clients = async || Vec::from_iter(site.secret(SYSTEM, "allocator-client-ca").await.into_keys());
     let leaf = async |name| site.secret(SYSTEM, name).await["tls.crt"].clone();
-    assert_eq!(clients().await, ["by-hand.crt", "given.crt", "lanista-client-ca.crt"]);
+    assert_eq!(clients().await, ["by-hand.crt", "given.crt", "lanista-namespaces.crt"]);
     assert_eq!(site.secret("default", "allocator-client.default").await["tls.crt"], their_pem);
 
     // The load balancer's address joins the certificate, and a lost authority is replaced with all that it signed.
@@ -83,7 +83,7 @@ async fn certificates_follow_the_cluster_and_leave_alone_what_is_not_theirs() {
     site.kubectl(&["set", "env", "deployment/lanista-certificates", "CERTIFICATE_LIFETIME=10s", "--namespace", SYSTEM])
         .await;
     let _keeper = site.replica("lanista-certificates").await;
-    assert_eq!(clients().await, ["by-hand.crt", "lanista-client-ca.crt"]);
+    assert_eq!(clients().await, ["by-hand.crt", "lanista-namespaces.crt"]);
     assert_eq!(site.trusted_for_webhooks().await, their_pem);
 
     let short_lived = leaf("lanista-peer-tls").await;
@@ -94,4 +94,52 @@ async fn certificates_follow_the_cluster_and_leave_alone_what_is_not_theirs() {
     let account = "--as=system:serviceaccount:agones-system:lanista-certificates";
     let other = site.try_kubectl(&["create", "secret", "generic", "other", "--namespace", SYSTEM, account]).await;
     assert!(other.stderr.contains("forbidden"), "{other:?}");
+}
+
+#[tokio::test]
+async fn a_namespaces_certificate_works_there_alone_and_so_does_its_copy_from_before_an_upgrade() {
+    let site = Site::new().await;
+    site.kubectl(&["create", "namespace", "other"]).await;
+    site.helm(&["install", "agones", CHART, "--set=gameservers.namespaces={default,other}"]).await;
+    let deployment = site.get(&format!("/apis/apps/v1/namespaces/{SYSTEM}/deployments/lanista-certificates")).await;
+    let mut earlier = deployment.unwrap()["spec"]["template"].take();
+    let variables = earlier["spec"]["containers"][0]["env"].as_array_mut().unwrap();
+    let plan = &mut variables.iter_mut().find(|variable| variable["name"] == "CERTIFICATE_PLAN").unwrap()["value"];
+    // The plan of a chart whose client certificates name no namespace.
+    let leaf = json!({"namespace": "default", "secret": "allocator-client.default", "usage": "client"});
+    let bundle = json!({"secret": "allocator-client-ca", "key": "lanista-client-ca.crt"});
+    let clients = json!({"secret": "lanista-client-ca", "bundle": bundle, "certificates": [leaf]});
+    *plan = json!({"namespace": SYSTEM, "release": "agones", "authorities": [clients]}).to_string().into();
+    drop(site.start(SYSTEM, &earlier, "/spec/containers/0").await.probed().await);
+    let copy = site.secret("default", "allocator-client.default").await;
+
+    let _keeper = site.replica("lanista-certificates").await;
+    let allocator = site.replica("agones-allocator").await;
+    let authority = site.secret(SYSTEM, "allocator-tls-ca").await;
+    let renewed = site.secret("default", "allocator-client.default").await;
+    let others = site.secret("other", "allocator-client.default").await;
+    assert_ne!(copy, renewed);
+    for (pair, home) in [(&copy, "default"), (&renewed, "default"), (&others, "other")] {
+        for namespace in ["default", "other"] {
+            let mut command = curl("https://agones-allocator.agones-system.svc/gameserverallocation");
+            for (flag, pem) in
+                [("cert", &pair["tls.crt"]), ("key", &pair["tls.key"]), ("cacert", &authority["tls-ca.crt"])]
+            {
+                command.arg(format!("--{flag}")).arg(site.folder.write(flag, pem).unwrap());
+            }
+            command.args(["--connect-to", &format!("::{}:8443", allocator.address), "--write-out", "%{http_code}"]);
+            command.args(["--data", &json!({"namespace": namespace}).to_string()]);
+            let answer = eventually("an answer", async || {
+                Some(run(&mut command).await.stdout).filter(|text| !text.ends_with("503"))
+            })
+            .await;
+            assert!(answer.ends_with(if namespace == home { "429" } else { "403" }), "{home} in {namespace}: {answer}");
+        }
+    }
+    site.kubectl(&["delete", "secret", "lanista-client-ca", "--namespace", SYSTEM]).await;
+    eventually("the copy to go with its authority", async || {
+        site.secret(SYSTEM, "allocator-client-ca").await.into_keys().eq(["lanista-namespaces.crt"])
+    })
+    .await;
+    site.assert_no_account_was_refused();
 }

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod generated;
+mod migrate;
 mod reference;
 mod release;
 mod rendering;

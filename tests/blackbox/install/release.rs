@@ -132,7 +132,7 @@ async fn a_release_serves_with_its_own_rights_and_its_matches_outlive_an_upgrade
 
     let service = site.route("agones-allocator", &pods).await[&443];
     let mut allocated = vec![site.allocate_with_kubectl().await, site.allocate_with_tls(service).await];
-    assert!(run(&mut site.matchmaker(service, "/fleets").await).await.success().contains("example"));
+    assert!(run(&mut site.matchmaker(service, "/fleets?namespace=default").await).await.success().contains("example"));
     let stranger = run(curl(&format!("https://{service}/fleets")).arg("--insecure")).await;
     assert_ne!(stranger.code, Some(0), "a caller with no certificate was served");
     let peer = run(site.matchmaker((first.address, 8444).into(), "/").await.arg("--insecure")).await;
@@ -260,4 +260,35 @@ async fn the_api_server_takes_each_change_of_layout_as_an_upgrade() {
         services,
         "agones-allocator-metrics-service agones-controller-metrics-service agones-controller-service"
     );
+}
+
+#[tokio::test]
+async fn an_upgrade_from_a_preempting_priority_class_leaves_pods_that_outrank_games_and_preempt_none() {
+    let site = Site::new().await;
+    // The class as Agones's chart makes it, and earlier versions of this one.
+    let class =
+        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: agones-system}, value: 1000000}";
+    let earlier = site.folder.path().join("earlier");
+    std::fs::create_dir_all(earlier.join("templates")).unwrap();
+    std::fs::write(earlier.join("Chart.yaml"), "{apiVersion: v2, name: agones, version: 1.60.0}").unwrap();
+    std::fs::write(earlier.join("templates/class.yaml"), format!("# A class.\n{class}")).unwrap();
+    site.helm(&["install", "agones", earlier.to_str().unwrap()]).await;
+    site.helm(&["upgrade", "agones", CHART, "--set=agones.crds.install=false"]).await;
+
+    site.kubectl(&["get", "priorityclass/agones-system"]).await;
+    site.try_kubectl(&["create", "serviceaccount", "default", "--namespace", SYSTEM]).await;
+    let deployments = site.get(&format!("/apis/apps/v1/namespaces/{SYSTEM}/deployments")).await.unwrap();
+    assert_eq!(items(&deployments["items"]).count(), 4);
+    for deployment in items(&deployments["items"]) {
+        let pod = json!({ "metadata": { "name": "surge" }, "spec": deployment["spec"]["template"]["spec"] });
+        let path = format!("/api/v1/namespaces/{SYSTEM}/pods?dryRun=All");
+        let admitted = eventually("the Pod to be admitted", async || {
+            let (status, answer) = site.cluster.request("POST", &path, &pod).await.unwrap();
+            if status == 201 { Ok(answer) } else { Err(answer) }
+        });
+        let spec = &admitted.await["spec"];
+        assert_eq!((&spec["preemptionPolicy"], &spec["priority"]), (&json!("Never"), &json!(1_000_000)));
+        // The kubelet looks at priority only among Pods that are equally within their requests.
+        assert!(spec["containers"][0]["resources"]["requests"]["memory"].is_string());
+    }
 }

@@ -1,5 +1,6 @@
 //! What the chart renders, and what it refuses to.
 
+use lanista_controller::reconcile::SidecarSettings;
 use serde_json::{Value, json};
 
 use super::{CHART, Objects, helm, items, project, template, text};
@@ -153,4 +154,73 @@ async fn with_cert_manager_every_mounted_secret_has_a_certificate_and_peers_an_a
     }
     let by_peer_authority = objects.0.iter().filter(|object| object["spec"]["issuerRef"]["name"] == "lanista-peer-ca");
     assert_eq!(Vec::from_iter(by_peer_authority), [objects.get("Certificate", "lanista-peer-tls")]);
+}
+
+#[tokio::test]
+async fn client_rights_reach_the_allocators_unless_they_would_be_void() {
+    let rights = "agones.allocator.clientRights.red.namespaces={a}";
+    let objects = with(rights).await.unwrap();
+    assert_eq!(variables(&objects, "agones-allocator", "CLIENT_RIGHTS"), ["/certs/client-rights/rights.yaml"]);
+    let file = text(&objects.get("ConfigMap", "lanista-client-rights")["data"]["rights.yaml"]);
+    assert_eq!(Objects::parse(file).0, [json!({"red": {"namespaces": ["a"]}})]);
+    assert!(with(&format!("{rights},agones.allocator.disableMTLS=true")).await.is_err_and(|why| why.contains("void")));
+    let file_name = with(r"agones.allocator.clientRights.red\.crt.namespaces={a}").await;
+    assert!(file_name.is_err_and(|why| why.contains("without the ending")));
+}
+
+#[tokio::test]
+async fn the_limit_on_lists_reaches_the_allocators_and_the_maker_of_sidecars() {
+    let objects = with("gameservers.lists.maxItems=2000").await.unwrap();
+    for deployment in ["agones-allocator", "agones-controller"] {
+        assert_eq!(variables(&objects, deployment, "MAX_LIST_ITEMS"), ["2000"]);
+    }
+}
+
+#[tokio::test]
+async fn every_pod_listens_on_both_families() {
+    let objects = with("agones.ping.install=true").await.unwrap();
+    for deployment in ["agones-allocator", "agones-controller", "agones-ping", "lanista-certificates"] {
+        assert_eq!(variables(&objects, deployment, "BIND"), ["::"], "{deployment}");
+    }
+}
+
+#[tokio::test]
+async fn the_sidecars_security_context_is_the_default_with_the_given_fields_over_it() {
+    let context = async |settings: &str| -> Value {
+        let objects = with(settings).await.unwrap();
+        serde_json::from_str(&variables(&objects, "agones-controller", "SIDECAR_SECURITY_CONTEXT")[0]).unwrap()
+    };
+    let mut wanted = SidecarSettings::default().effective_security_context();
+    assert_eq!(context("agones.ping.install=true").await, wanted);
+    wanted["runAsUser"] = 7.into();
+    assert_eq!(
+        context("agones.controller.env[0].name=SIDECAR_RUN_AS_USER,agones.controller.env[0].value=7").await,
+        wanted
+    );
+    wanted.as_object_mut().unwrap().remove("runAsUser");
+    assert_eq!(context("agones.image.sdk.securityContext.runAsUser=null").await, wanted);
+}
+
+#[tokio::test]
+async fn patch_keys_mark_a_pods_lists_and_not_a_game_servers() {
+    let flags = ["--set=agones.crds.includeKubernetesPatchKeys=true", "--show-only=templates/crds.yaml"];
+    let objects = Objects::parse(&template(&json!({}), &flags).await.unwrap());
+    let fleet = &objects.get("CustomResourceDefinition", "fleets.agones.dev")["spec"]["versions"][0]["schema"];
+    for (path, strategy, key) in [
+        ("spec.template.spec.containers", json!("merge"), json!("name")),
+        ("spec.template.spec.initContainers.ports", json!("merge"), json!("containerPort")),
+        ("spec.template.spec.volumes", json!("merge,retainKeys"), json!("name")),
+        ("metadata.finalizers", json!("merge"), Value::Null),
+        ("spec.ports", Value::Null, Value::Null),
+    ] {
+        let field = ["spec", "template"].into_iter().chain(path.split('.'));
+        let field =
+            field.fold(&fleet["openAPIV3Schema"], |at, name| &at.get("items").unwrap_or(at)["properties"][name]);
+        assert_eq!(field["type"], "array", "{path}");
+        assert_eq!(
+            (&field["x-kubernetes-patch-strategy"], &field["x-kubernetes-patch-merge-key"]),
+            (&strategy, &key),
+            "{path}"
+        );
+    }
 }

@@ -173,7 +173,12 @@ impl Site {
         if let Some(account) = pod["spec"]["serviceAccountName"].as_str() {
             let made = self.get(&format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}")).await;
             assert!(made.is_some(), "the chart makes no account {account} in {namespace}");
-            command.env("KUBECONFIG", self.cluster.service_account(namespace, account).await.unwrap());
+            // Only games have a Pod here, to which a token can be bound.
+            let (cluster, name) = (&self.cluster, pod["metadata"]["name"].as_str().filter(|_| is_sidecar));
+            command.env(
+                "KUBECONFIG",
+                cluster.token_kubeconfig(cluster.address(), namespace, account, name).await.unwrap(),
+            );
         }
         Pod { process: support::spawn(&mut command), address, labels: pod["metadata"]["labels"].clone(), container }
     }

@@ -3,19 +3,20 @@
 use std::process::Command;
 
 use lanista_api::Kind;
+use lanista_api::ledger::{ENROLMENT, SDK_KEY};
 use lanista_api::proto::AllocationRequest;
 use lanista_api::proto::error_detail::Reason;
 use lanista_chaos::load::{Client, Protocol};
 use lanista_store::SharedStore;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::rig::{FLEET, NAMESPACE, servers};
 use crate::support::*;
 
-async fn cluster_with(count: usize) -> (Cluster, SharedStore) {
+pub async fn cluster_with(servers: impl IntoIterator<Item = Value>) -> (Cluster, SharedStore) {
     let cluster = private_cluster(|_| {}).await;
     let store = cluster.store().await.unwrap();
-    load_servers(&store, NAMESPACE, servers(count)).await;
+    load_servers(&store, NAMESPACE, servers).await;
     (cluster, store)
 }
 
@@ -23,19 +24,27 @@ fn client(allocators: &Allocators) -> Client {
     Client::new(&allocators.0[0].url, Protocol::Grpc, None).unwrap()
 }
 
-async fn join(allocators: &Allocators, key: &str) {
+pub async fn join(allocators: &Allocators, key: &str) {
     let request = AllocationRequest { idempotency_key: key.into(), ..one_more_player(NAMESPACE, FLEET) };
     eventually("an allocation", async || client(allocators).allocate(&request).await).await;
 }
 
-async fn players(store: &SharedStore) -> i64 {
+pub async fn players(store: &SharedStore) -> i64 {
     let server = get(store, Kind::GameServer, NAMESPACE, "gs-000").await.unwrap();
     server["status"]["counters"]["players"]["count"].as_i64().unwrap()
 }
 
+/// Returns its port for REST.
+fn start_sidecar(cluster: &Cluster) -> (u16, Process) {
+    let port = free_ports(3);
+    let mut command = sidecar(&["--gameserver-name=gs-000", "--address=127.0.0.1", "--health-address=127.0.0.1"]);
+    command.args([("http", 0), ("grpc", 1), ("health", 2)].map(|(what, at)| format!("--{what}-port={}", port + at)));
+    (port, spawn(command.arg("--kubeconfig").arg(cluster.kubeconfig())))
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn with_etcd_away_requests_are_refused_and_an_old_copy_of_it_applies_nothing_twice() {
-    let ((cluster, store), etcd) = (cluster_with(1).await, Etcd::start(true, Vec::new()).await.unwrap());
+    let ((cluster, store), etcd) = (cluster_with(servers(1)).await, Etcd::start(true, Vec::new()).await.unwrap());
     let allocators = Allocators::with_ledger(&cluster, 2, &etcd).await;
     // With the API server frozen, the records stay in etcd.
     cluster.signal_api_server(Signal::SIGSTOP);
@@ -75,7 +84,7 @@ async fn etcd_is_reached_with_mutual_tls_and_a_password_and_the_sidecar_hears_ov
     let [certificate, key] = [certificate, key].map(|path| path.display().to_string());
     let files = [("cert", &certificate), ("key", &key), ("trusted-ca", &certificate)];
     let flags = files.map(|(what, path)| format!("--{what}-file={path}"));
-    let ((cluster, store), etcd) = (cluster_with(1).await, Etcd::start(false, flags.into()).await.unwrap());
+    let ((cluster, store), etcd) = (cluster_with(servers(1)).await, Etcd::start(false, flags.into()).await.unwrap());
     for (path, body) in [
         ("user/add", json!({ "name": "root", "password": "open sesame" })),
         ("role/add", json!({ "name": "root" })),
@@ -100,10 +109,7 @@ async fn etcd_is_reached_with_mutual_tls_and_a_password_and_the_sidecar_hears_ov
     folder.write("password", "\u{feff}open sesame\r\n").unwrap();
     eventually("the server to be enrolled", async || allocators.sum("lanista_ledger_servers", &[]).await == 1.0).await;
 
-    let port = free_ports(3);
-    let mut command = sidecar(&["--gameserver-name=gs-000", "--address=127.0.0.1", "--health-address=127.0.0.1"]);
-    command.args([("http", 0), ("grpc", 1), ("health", 2)].map(|(what, at)| format!("--{what}-port={}", port + at)));
-    let _sidecar = spawn(command.arg("--kubeconfig").arg(cluster.kubeconfig()));
+    let (port, _sidecar) = start_sidecar(&cluster);
     eventually("the sidecar to connect", async || allocators.sum("lanista_ledger_sidecars", &[]).await == 1.0).await;
     cluster.signal_api_server(Signal::SIGSTOP);
     join(&allocators, "a").await;
@@ -111,6 +117,31 @@ async fn etcd_is_reached_with_mutual_tls_and_a_password_and_the_sidecar_hears_ov
     eventually("the game to hear", heard).await;
     cluster.signal_api_server(Signal::SIGCONT);
     eventually("the projection", async || players(&store).await == 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_whose_sidecar_cannot_reach_the_ledger_is_not_enrolled_and_its_game_is_heard() {
+    let ((cluster, store), etcd) = (cluster_with(servers(1)).await, Etcd::start(false, Vec::new()).await.unwrap());
+    let (port, _sidecar) = start_sidecar(&cluster);
+    let call = async |method, path, body| matches!(http(method, port, path, body).await, Ok((200, _)));
+    eventually("the sidecar", async || call("PUT", "/metadata/label", r#"{"key": "a", "value": "b"}"#).await).await;
+    let annotations =
+        async || get(&store, Kind::GameServer, NAMESPACE, "gs-000").await.unwrap()["metadata"]["annotations"].take();
+    eventually("its first write", async || annotations().await[SDK_KEY].is_string()).await;
+
+    // It takes connections, and says nothing on them.
+    let dead_end = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let flags = [format!("--ledger={}", etcd.url()), format!("--ledger-service={}", dead_end.local_addr().unwrap())];
+    let allocators = Allocators::spawn(&cluster, 1, &flags).await;
+    let _tried = in_time("the sidecar to try", dead_end.accept()).await.unwrap();
+    join(&allocators, "a").await;
+    assert_eq!((players(&store).await, &annotations().await[ENROLMENT]), (1, &Value::Null));
+    assert!(call("PATCH", "/v1beta1/counters/players", r#"{"countDiff": "1"}"#).await);
+    assert_eq!(players(&store).await, 2);
+
+    assert!(call("POST", "/shutdown", "{}").await);
+    let refusal = async || client(&allocators).allocate(&one_more_player(NAMESPACE, FLEET)).await.err();
+    assert_eq!(eventually("the server to be out of play", refusal).await.reason(), Reason::NoneAvailable);
 }
 
 #[tokio::test]

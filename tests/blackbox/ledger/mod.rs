@@ -1,8 +1,11 @@
-//! The ledger. `scripts/test` also runs the allocator's own tests with one.
+//! The ledger on a real etcd. Its other tests are in its crate, with the same rig.
 
 #[cfg(feature = "etcd")]
 mod etcd;
-mod fleets;
-mod games;
-mod lifecycle;
-mod rig;
+#[cfg(feature = "etcd")]
+mod members;
+#[cfg(feature = "etcd")]
+mod quota;
+#[allow(dead_code)]
+#[path = "../../../ledger/tests/replicas/rig.rs"]
+pub(crate) mod rig;

@@ -103,6 +103,20 @@ LanistaLedgerDown:
   quiet:
     - lanista_ledger_live{instance="a"}: 1x29 0
 
+LanistaLedgerQuota:
+  summary: The ledger's etcd is near its quota, where allocation stops.
+  fault:
+    lanista_ledger_etcd_size_bytes{instance="a"}: 100x20 850+0x9
+    lanista_ledger_etcd_quota_bytes{instance="a"}: 1000+0x30
+    # It has not heard from etcd yet.
+    lanista_ledger_etcd_size_bytes{instance="b"}: 0+0x30
+    lanista_ledger_etcd_quota_bytes{instance="b"}: 0+0x30
+  quiet:
+    - lanista_ledger_etcd_size_bytes{instance="a"}: 100x20 700+0x9
+      lanista_ledger_etcd_quota_bytes{instance="a"}: 1000+0x30
+    - lanista_ledger_etcd_size_bytes{instance="a"}: 0+0x30
+      lanista_ledger_etcd_quota_bytes{instance="a"}: 0+0x30
+
 LanistaLedgerBacklog:
   summary: The ledger's backlog is near its limit, where requests slow to the API server's pace.
   fault:
@@ -186,18 +200,17 @@ LanistaApiServerErrors:
       agones_k8s_client_http_request_total{instance="a", status_code="409"}: 0+60x30
 
 LanistaFleetEmpty:
-  summary: Fleet games/arena has no Ready server.
+  summary: Requests for fleet games/arena get no server.
   labels: {namespace: games, name: arena}
-  # The leader changes at minute 28.
   fault:
-    agones_fleets_replicas_count{instance="a", namespace="games", name="arena", type="ready"}: 0+0x27 stale
-    agones_fleets_replicas_count{instance="a", namespace="games", name="arena", type="desired"}: 5x27 stale
-    agones_fleets_replicas_count{instance="b", namespace="games", name="arena", type="ready"}: _x28 0+0x2
-    agones_fleets_replicas_count{instance="b", namespace="games", name="arena", type="desired"}: _x28 5x2
+    lanista_fleet_refusals_total{instance="a", namespace="games", name="arena"}: 0+6x30
+    lanista_fleet_refusals_total{instance="b", namespace="games", name="arena"}: 0+0x30
   quiet:
+    # Every server is Allocated, and has seats free.
     - agones_fleets_replicas_count{namespace="games", name="arena", type="ready"}: 0+0x30
-      agones_fleets_replicas_count{namespace="games", name="arena", type="desired"}: 0+0x30
-      agones_fleets_replicas_count{namespace="other", name="arena", type="desired"}: 5x30
+      agones_fleets_replicas_count{namespace="games", name="arena", type="desired"}: 5x30
+      lanista_fleet_refusals_total{namespace="games", name="arena"}: 7x30
+    - lanista_fleet_refusals_total{namespace="games", name="arena"}: 0+0x26 40x3
 
 LanistaFleetFailing:
   summary: "New servers of games/arena fail: QuotaExceeded."

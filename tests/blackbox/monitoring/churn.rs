@@ -7,17 +7,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use axum::Router;
 use axum::body::Body;
-use bytes::Bytes;
 use lanista_allocator::front::{self, Front, Protocols};
 use lanista_allocator::{LocalNetwork, Replica};
-use lanista_api::{Key, Kind, Version};
+use lanista_api::Kind;
 use lanista_chaos::node::{self, Game, Nodes};
 use lanista_controller::reconcile::{self, Controller, Leadership, PortRanges};
-use lanista_store::{
-    Clock, Dependents, Expected, MemoryStore, Page, Part, Scope, SharedStore, Store, StoreError, WatchStream,
-};
+use lanista_store::layer::{Answer, Layer, Request};
+use lanista_store::{Clock, Dependents, Expected, MemoryStore, SharedStore, StoreError};
 use prometheus::{Registry, TextEncoder};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -36,32 +34,12 @@ const MATCHES: usize = 6;
 struct NoEvents(MemoryStore);
 
 #[async_trait]
-impl Store for NoEvents {
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Bytes, StoreError> {
-        self.0.get(kind, key).await
-    }
-
-    async fn list(&self, kind: Kind, scope: &Scope, limit: usize, after: Option<&str>) -> Result<Page, StoreError> {
-        self.0.list(kind, scope, limit, after).await
-    }
-
-    async fn watch(&self, kind: Kind, scope: &Scope, from: Version) -> Result<WatchStream, StoreError> {
-        self.0.watch(kind, scope, from).await
-    }
-
-    async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {
-        match kind {
+impl Layer for NoEvents {
+    async fn handle(&self, request: Request) -> Result<Answer, StoreError> {
+        match request.kind {
             Kind::Event => Err(StoreError::Forbidden("no events".into())),
-            _ => self.0.create(kind, namespace, object).await,
+            _ => request.send(&self.0).await,
         }
-    }
-
-    async fn patch(&self, kind: Kind, key: &Key, part: Part, at: Version, patch: Value) -> Result<Bytes, StoreError> {
-        self.0.patch(kind, key, part, at, patch).await
-    }
-
-    async fn delete(&self, kind: Kind, key: &Key, expected: &Expected, owned: Dependents) -> Result<(), StoreError> {
-        self.0.delete(kind, key, expected, owned).await
     }
 }
 
@@ -141,7 +119,7 @@ impl System {
             let objects = list(&self.store, kind, "default").await;
             for object in &objects {
                 let uid = object["metadata"]["uid"].as_str().unwrap().to_owned();
-                let expected = Expected { uid, version: version_of(object) };
+                let expected = Expected { uid, version: Some(version_of(object)) };
                 self.store.delete(kind, &key_of(object), &expected, Dependents::Collect).await.ok();
             }
             objects.is_empty()

@@ -127,12 +127,13 @@ async fn prometheus_sees_the_known_values_through_a_load_and_a_change_of_leader(
     #[rustfmt::skip]
     dashboards::panels_show(&prometheus, &[
         ("Desired", 16.0), ("Ready", 2.0), ("Allocated", 13.0), ("Reserved", 0.0), ("Ready servers", 2.0),
-        ("Empty fleets", 2.0), ("Failing fleets", 1.0), ("Errors", 0.0), ("Leaders", 1.0), ("Standbys", 0.0),
+        ("Empty fleets", 1.0), ("Failing fleets", 1.0), ("Errors", 0.0), ("Leaders", 1.0), ("Standbys", 0.0),
     ]).await;
 
     dashboards::every_query_returns_data(&prometheus).await;
     names::agones_metrics_keep_their_types_and_labels(&prometheus).await;
     names::the_manual_and_the_alerts_name_what_is_exported(&prometheus).await;
+    ask(&allocators, 1, &with(request("duel"), "wait", "0s"), 429).await;
     prometheus.shows(&ALERTS).await;
     for rule in items(&prometheus.api("rules", &[]).await["groups"]).flat_map(|group| items(&group["rules"])) {
         assert_eq!(rule["health"], "ok", "{rule}");
@@ -160,8 +161,8 @@ const BEFORE_THE_CHANGE: [(&str, f64); 4] = [
 /// Most are not summed, so a series left over from the old leader would fail them.
 const AT_THE_END: [(&str, f64); 27] = [
     (r#"sum(agones_gameserver_allocations_duration_seconds_count{fleet_name="arena", status="Allocated"})"#, 10.0),
-    (r#"sum(agones_gameserver_allocations_duration_seconds_bucket{fleet_name="duel", le="+Inf"})"#, 4.0),
-    (r#"sum(agones_gameserver_allocations_duration_seconds_count{fleet_name="none", status="UnAllocated"})"#, 2.0),
+    (r#"sum(agones_gameserver_allocations_duration_seconds_bucket{fleet_name="duel", le="+Inf"})"#, 6.0),
+    (r#"sum(agones_gameserver_allocations_duration_seconds_count{fleet_name="duel", status="UnAllocated"})"#, 2.0),
     (r#"sum(agones_gameserver_allocations_duration_seconds_count{status!="Allocated"})"#, 3.0),
     (r#"sum(agones_gameserver_allocations_retry_total_count{status="Success"})"#, 14.0),
     (r#"sum(lanista_allocation_requests_total{protocol="rest", result="allocated"})"#, 14.0),

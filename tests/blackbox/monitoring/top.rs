@@ -55,6 +55,30 @@ async fn one_address_shows_all_of_dev_with_its_rates() {
     assert_eq!(row(&screen, "Servers")[1..5], ["ready", "4", "allocated", "2"], "one controller, counted once");
 }
 
+#[tokio::test]
+async fn a_fleet_is_empty_when_requests_for_it_are_refused_and_not_when_none_is_ready() {
+    let (folder, port) = (Scratch::new().unwrap(), free_ports(3));
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [fleet("shared", 1), fleet("closed", 0)]});
+    let file = folder.write("fleet.json", list.to_string()).unwrap();
+    let dev = spawn(lanista(&["dev", "--simulate", "--port", &port.to_string()]).arg(file));
+    wait_for_output(&dev, "ready").await;
+    let ask = async |body: &Value| http("POST", port, "/gameserverallocation", &body.to_string()).await.unwrap().0;
+    assert_eq!(ask(&request("shared")).await, 200);
+    let mut refused = request("closed");
+    refused["wait"] = "0s".into();
+    eventually("the states", async || {
+        let top = spawn(&mut lanista(&["top", "--url", &format!("127.0.0.1:{port}"), "--interval=500ms"]));
+        while top.status().is_none() {
+            assert_eq!(ask(&refused).await, 429);
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        let screen = top.stdout();
+        let is_right = row(&screen, "default/shared")[1..5] == ["ok", "1", "0", "1"];
+        if is_right && row(&screen, "default/closed")[1] == "empty" { Ok(()) } else { Err(screen) }
+    })
+    .await;
+}
+
 /// Stands in for an API server, since a real one will not proxy to a Pod on loopback.
 async fn cluster_of_three_pods(folder: &Scratch) -> (PathBuf, AbortOnDropHandle<()>) {
     let pods = async |RawQuery(query): RawQuery| {

@@ -12,6 +12,7 @@ use super::{Sidecar, Stored};
 use crate::support::{self, Process, Proxy, Signal, eventually, free_ports, http, in_time, lanista, spawn};
 
 const INCREMENT: &str = r#"{"countDiff":1}"#;
+const DECREMENT: &str = r#"{"countDiff":-1}"#;
 
 struct Allocator {
     _process: Process,
@@ -54,7 +55,7 @@ async fn increments_from_the_game_and_the_allocator_all_count() {
         async { Sidecar::start(stored.command(&stored.kubeconfig).arg("--request-rate-limit=0")).await },
         Allocator::start(&stored)
     );
-    let from_the_game = stream::iter(0..1000).for_each(async |_| {
+    let from_the_game = stream::iter(0..1000).for_each_concurrent(20, async |_| {
         sidecar.ok("PATCH", "/v1beta1/counters/rooms", INCREMENT).await;
     });
     let from_the_allocator =
@@ -109,15 +110,16 @@ async fn a_minute_without_the_api_server_costs_no_health_and_no_write() {
     let stored = Stored::new(empty_match).await;
     let proxy = Proxy::start(stored.cluster.address()).await;
     let sidecar = Sidecar::start(&mut stored.command(&stored.cluster.kubeconfig_via(proxy.address()).unwrap())).await;
-    sidecar.ok("PATCH", "/v1beta1/counters/rooms", INCREMENT).await;
-    stored.until("/status/counters/rooms/count", json!(1)).await;
+    sidecar.ok("PATCH", "/v1beta1/counters/rooms", r#"{"count":1000}"#).await;
 
     // First a write lands with its answer lost, and then nothing gets through.
     proxy.stall_answers();
-    let (start, mut count) = (Instant::now(), 1);
+    sidecar.ok("PATCH", "/v1beta1/counters/rooms", DECREMENT).await;
+    let (start, mut count) = (Instant::now(), 999);
     while start.elapsed() < Duration::from_secs(60) {
-        count += 1;
-        assert_eq!(sidecar.ok("PATCH", "/v1beta1/counters/rooms", INCREMENT).await["count"], count.to_string());
+        count -= 1;
+        assert_eq!(sidecar.ok("PATCH", "/v1beta1/counters/rooms", DECREMENT).await["count"], count.to_string());
+        sidecar.ok("POST", "/allocate", "").await;
         sidecar.ok("POST", "/health", "{}").await;
         for probe in ["/healthz", "/gshealthz"] {
             assert_eq!(http("GET", sidecar.health, probe, "").await.unwrap(), (200, "ok".into()));
@@ -168,18 +170,19 @@ async fn a_reservation_is_stored_and_runs_out() {
 async fn sigterm_writes_what_the_rate_held_back_but_a_confirmation_never_waited() {
     let stored = Stored::new(empty_match).await;
     let sidecar = Sidecar::start(stored.command(&stored.kubeconfig).env("REQUESTS_RATE_LIMIT", "1h")).await;
-    for count in 1..=4 {
-        sidecar.ok("PATCH", "/v1beta1/counters/rooms", INCREMENT).await;
+    sidecar.ok("PATCH", "/v1beta1/counters/rooms", r#"{"count":9}"#).await;
+    for count in [8, 7, 6, 5] {
+        sidecar.ok("PATCH", "/v1beta1/counters/rooms", DECREMENT).await;
         stored.until("/status/counters/rooms/count", json!(count)).await;
     }
     sidecar.ok("PUT", "/metadata/annotation", r#"{"key":"ack","value":"7"}"#).await;
     eventually("the confirmation", async || stored.server().await["metadata"]["annotations"][keys::ACK] == "7").await;
 
     assert_eq!(sidecar.call("PUT", "/metadata/label", r#"{"key":"a/b","value":"c"}"#).await.0, 400);
-    sidecar.ok("PATCH", "/v1beta1/counters/rooms", INCREMENT).await;
-    assert_eq!(stored.server().await["status"]["counters"]["rooms"]["count"], 4);
-    assert!(sidecar.process.terminate().await.success());
+    sidecar.ok("PATCH", "/v1beta1/counters/rooms", DECREMENT).await;
     assert_eq!(stored.server().await["status"]["counters"]["rooms"]["count"], 5);
+    assert!(sidecar.process.terminate().await.success());
+    assert_eq!(stored.server().await["status"]["counters"]["rooms"]["count"], 4);
 }
 
 #[tokio::test]

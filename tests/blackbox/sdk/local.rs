@@ -124,3 +124,21 @@ async fn a_start_that_cannot_work_says_why() {
         assert!(output.code != Some(0) && output.stderr.contains(words), "{output:?}");
     }
 }
+
+#[tokio::test]
+async fn players_counters_and_lists_that_a_files_status_lacks_start_from_its_spec() {
+    let folder = Scratch::new().unwrap();
+    let spec = "kind: GameServer\nspec:\n  players: {initialCapacity: 2}\n  counters: {rooms: {count: 1}}\n  \
+                lists: {seats: {capacity: 2, values: [a]}}\n";
+    let sidecar = Sidecar::local(&["--file", folder.write("server.yaml", spec).unwrap().to_str().unwrap()]).await;
+    assert_eq!(sidecar.ok("POST", "/alpha/player/connect", r#"{"playerID":"a"}"#).await["bool"], true);
+    let rooms = sidecar.ok("PATCH", "/v1beta1/counters/rooms", r#"{"countDiff":1}"#).await;
+    assert_eq!(rooms, json!({"name": "rooms", "count": "2", "capacity": "1000"}));
+    let seats = sidecar.ok("POST", "/v1beta1/lists/seats:addValue", r#"{"value":"b"}"#).await;
+    assert_eq!(seats["values"], json!(["a", "b"]));
+
+    let edited = format!("{spec}status: {{state: Allocated, counters: {{rooms: {{count: 7, capacity: 9}}}}}}");
+    folder.write("server.yaml", edited).unwrap();
+    sidecar.shows_state("Allocated").await;
+    assert_eq!(sidecar.ok("GET", "/v1beta1/counters/rooms", "").await["count"], "7");
+}

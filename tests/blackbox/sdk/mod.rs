@@ -75,7 +75,7 @@ impl Stored {
         adjust(&mut server);
         support::create(&store, Kind::GameServer, &namespace, &server).await;
 
-        let kubeconfig = support::chart_account(cluster, "agones-sdk", &namespace).await;
+        let kubeconfig = support::sidecar_account(cluster, &namespace, "local").await;
         Self { cluster, store, namespace, kubeconfig }
     }
 

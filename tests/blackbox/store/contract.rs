@@ -34,11 +34,13 @@ on_both_stores!(
     create_stamps_an_object_once,
     a_patch_needs_the_current_version,
     one_of_many_racing_patches_wins,
+    a_fact_needs_the_uid_and_loses_no_race,
     a_patch_that_changes_nothing_is_no_write,
     status_is_written_apart_where_it_is_a_subresource,
     bad_metadata_is_refused,
     names_and_labels_never_act_as_syntax,
     a_delete_needs_the_uid_and_the_version,
+    a_delete_with_no_version_needs_the_uid_alone,
     finalizers_hold_a_deleted_object,
     dependents_go_with_their_last_owner,
     orphans_outlive_their_owner,
@@ -76,7 +78,7 @@ fn owned_by(owners: &[&Value]) -> Value {
 }
 
 fn expected(object: &Value) -> Expected {
-    Expected { uid: object["metadata"]["uid"].as_str().unwrap().into(), version: version_of(object) }
+    Expected { uid: object["metadata"]["uid"].as_str().unwrap().into(), version: Some(version_of(object)) }
 }
 
 fn label(key: &str, value: Value) -> Value {
@@ -186,6 +188,27 @@ async fn one_of_many_racing_patches_wins(bench: Bench) {
     assert_eq!(lost, vec![Err(Conflict); 15]);
 }
 
+async fn a_fact_needs_the_uid_and_loses_no_race(bench: Bench) {
+    let first = bench.server("a").await;
+    let (key, uid) = (key_of(&first), expected(&first).uid);
+    let fact = async |uid: &str, name: String| {
+        bench.store.patch_fact(Kind::GameServer, &key, uid, label(&name, json!("yes"))).await.map(drop)
+    };
+    let racers = (0..16).map(|n| fact(&uid, format!("fact-{n}")));
+    assert_eq!(futures::future::join_all(racers).await, vec![Ok(()); 16]);
+    let all = bench.reread(&first).await.unwrap();
+    assert!((0..16).all(|n| all["metadata"]["labels"][format!("fact-{n}")] == "yes"), "{all}");
+
+    bench.delete(&all, Dependents::Collect).await.unwrap();
+    assert_eq!(fact(&uid, "late".into()).await, Err(NotFound));
+    let namesake = bench.server("a").await;
+    for uid in [&uid, ""] {
+        assert_eq!(fact(uid, "late".into()).await, Err(Conflict));
+    }
+    assert!(matches!(fact(&expected(&namesake).uid, "a b".into()).await, Err(Invalid(_))));
+    assert_eq!(bench.reread(&namesake).await, Some(namesake));
+}
+
 async fn a_patch_that_changes_nothing_is_no_write(bench: Bench) {
     let server = bench.server("a").await;
     for same in [json!({}), json!({ "status": server["status"] }), label("absent", Value::Null)] {
@@ -258,6 +281,18 @@ async fn a_delete_needs_the_uid_and_the_version(bench: Bench) {
     assert_eq!(bench.delete(&namesake, Dependents::Collect).await, Err(Conflict));
     assert_eq!(bench.delete(&new, Dependents::Collect).await, Ok(()));
     assert_eq!(bench.delete(&new, Dependents::Collect).await, Err(NotFound));
+}
+
+async fn a_delete_with_no_version_needs_the_uid_alone(bench: Bench) {
+    let old = bench.server("a").await;
+    bench.patch(&old, label("a", json!("b"))).await.unwrap();
+    for (uid, outcome) in [("another".into(), Err(Conflict)), (expected(&old).uid, Ok(()))] {
+        let any_version = Expected { uid, version: None };
+        assert_eq!(
+            bench.store.delete(Kind::GameServer, &key_of(&old), &any_version, Dependents::Collect).await,
+            outcome
+        );
+    }
 }
 
 async fn finalizers_hold_a_deleted_object(bench: Bench) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use lanista_api::{Key, Kind};
-use lanista_store::{Change, KubeSettings, KubeStore, Part, SharedStore, StoreError, follow};
+use lanista_store::{Change, KubeSettings, KubeStore, Part, SharedStore, StoreError, follow, follow_closely};
 use serde_json::{Value, json};
 
 use crate::support::{self, Proxy, eventually, in_namespace, in_time, key_of, ready_server, version_of};
@@ -135,6 +135,23 @@ async fn a_follower_renews_a_quiet_watch_and_notices_a_silently_dead_one() {
     assert!(!meanwhile.contains(&Change::Listing), "{meanwhile:?}");
 
     proxy.stall();
+    support::load_servers(&admin, &namespace, [ready_server("a", "blue", "node")]).await;
+    while !matches!(in_time("the silence to be noticed", changes.next()).await, Some(Change::Broken(_))) {}
+    proxy.heal();
+    while in_time("the missed server", changes.next()).await != Some(Change::Put(())) {}
+}
+
+#[tokio::test]
+async fn a_close_follower_hears_from_a_quiet_api_server_and_notices_a_silent_one() {
+    let (cluster, namespace, admin) = support::shared().await;
+    let proxy = Proxy::start(cluster.address()).await;
+    let store = connect(&cluster.kubeconfig_via(proxy.address()).unwrap(), |_| {}).await;
+    let mut changes = follow_closely(store, Kind::GameServer, in_namespace(&namespace), |_| Ok(()));
+    for what in ["the first list", "a sign of life", "another"] {
+        while in_time(what, changes.next()).await != Some(Change::Live) {}
+    }
+
+    proxy.stall_answers();
     support::load_servers(&admin, &namespace, [ready_server("a", "blue", "node")]).await;
     while !matches!(in_time("the silence to be noticed", changes.next()).await, Some(Change::Broken(_))) {}
     proxy.heal();

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 
 use crate::support::{self, Output, Scratch, lanista, parse};
 
-async fn serve(router: Router) -> String {
+pub async fn serve(router: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async { axum::serve(listener, router).await });

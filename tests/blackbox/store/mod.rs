@@ -6,3 +6,4 @@ mod faults;
 mod foreign;
 mod harness;
 mod ping;
+mod throttling;

@@ -4,8 +4,6 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use lanista_api::allocation::{AllocationSpec, CounterAction, CounterSelector, Selector, SelectorState};
-use lanista_api::proto::AllocationRequest;
 use lanista_api::{Kind, keys};
 use lanista_store::Scope;
 
@@ -29,7 +27,11 @@ impl Allocators {
 
     /// As `start`, and they have enrolled every server that lanista made.
     pub async fn with_ledger(cluster: &Cluster, count: usize, etcd: &Etcd) -> Self {
-        let all = Self::spawn(cluster, count, &[format!("--ledger={}", etcd.url())]).await.settled().await;
+        Self::with_ledger_at(cluster, count, &etcd.url()).await
+    }
+
+    pub async fn with_ledger_at(cluster: &Cluster, count: usize, urls: &str) -> Self {
+        let all = Self::spawn(cluster, count, &[format!("--ledger={urls}")]).await.settled().await;
         let page = cluster.store().await.unwrap().list(Kind::GameServer, &Scope::default(), 0, None).await.unwrap();
         let is_ours =
             |it: &&Bytes| parse(it)["metadata"]["annotations"][keys::SDK_VERSION] == env!("CARGO_PKG_VERSION");
@@ -97,20 +99,4 @@ impl Allocators {
         let ends = futures::future::join_all(self.0.iter().map(|replica| replica.process.terminate())).await;
         assert!(ends.iter().all(|status| status.success()), "{ends:?}");
     }
-}
-
-/// Adds 1 to the counter `players` of an Allocated server of the fleet that has room, or else of a Ready one.
-pub fn one_more_player(namespace: &str, fleet: &str) -> AllocationRequest {
-    let ready = Selector { match_labels: [(keys::FLEET.into(), fleet.into())].into(), ..Selector::default() };
-    let counters = [("players".into(), CounterSelector { min_available: 1, ..CounterSelector::default() })].into();
-    let mut spec = AllocationSpec::default();
-    spec.selectors = vec![Selector { state: SelectorState::Allocated, counters, ..ready.clone() }, ready];
-    spec.counters.insert("players".into(), CounterAction { capacity: None, delta: 1 });
-    AllocationRequest::new(namespace, &spec)
-}
-
-/// The server, with an empty counter `players`.
-pub fn with_room_for(capacity: i64, mut server: serde_json::Value) -> serde_json::Value {
-    server["status"]["counters"] = serde_json::json!({ "players": { "count": 0, "capacity": capacity } });
-    server
 }

@@ -5,28 +5,23 @@
 
 mod accounts;
 mod allocators;
+#[path = "../../common/mod.rs"]
+mod common;
 mod programs;
 mod proxy;
-mod servers;
 
-use std::fmt::Debug;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
 
 pub use lanista_chaos::cluster::{Cluster, Etcd, Options, Process, Scratch, Signal};
 use lanista_store::SharedStore;
 use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore};
-use tokio::time::{Instant, sleep, timeout_at};
 
-pub use self::accounts::chart_account;
+pub use self::accounts::*;
 pub use self::allocators::*;
+pub use self::common::*;
 pub use self::programs::*;
 pub use self::proxy::Proxy;
-pub use self::servers::*;
-
-/// How long anything may take on a machine that is running the whole suite.
-pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The cluster that tests share, with its controller manager. A test keeps to a namespace of its own there.
 pub async fn shared_cluster() -> &'static Cluster {
@@ -66,52 +61,4 @@ pub fn free_port() -> u16 {
 /// The first of `count` such ports in a row.
 pub fn free_ports(count: u16) -> u16 {
     lanista_chaos::cluster::free_ports(count).unwrap()
-}
-
-/// What a check in `eventually` returns: `true`, `Some` or `Ok` ends the wait.
-pub trait Check {
-    type Value;
-    fn passed(self) -> Result<Self::Value, String>;
-}
-
-impl Check for bool {
-    type Value = ();
-    fn passed(self) -> Result<(), String> {
-        self.then_some(()).passed()
-    }
-}
-
-impl<T> Check for Option<T> {
-    type Value = T;
-    fn passed(self) -> Result<T, String> {
-        self.ok_or_else(String::new)
-    }
-}
-
-impl<T, E: Debug> Check for Result<T, E> {
-    type Value = T;
-    fn passed(self) -> Result<T, String> {
-        self.map_err(|error| format!("; last seen: {error:?}"))
-    }
-}
-
-/// Repeats a check until it passes: `eventually("the pod to go", async || ...).await`.
-pub async fn eventually<C: Check>(what: &str, mut check: impl AsyncFnMut() -> C) -> C::Value {
-    let (deadline, mut pause, mut last) = (Instant::now() + PATIENCE, Duration::from_millis(10), String::new());
-    while Instant::now() < deadline
-        && let Ok(outcome) = timeout_at(deadline, check()).await
-    {
-        match outcome.passed() {
-            Ok(value) => return value,
-            Err(seen) => last = seen,
-        }
-        sleep(pause).await;
-        pause = (pause * 3 / 2).min(Duration::from_millis(250));
-    }
-    panic!("waited {PATIENCE:?} for {what}{last}");
-}
-
-/// Waits for a future that must not hang.
-pub async fn in_time<T>(what: &str, future: impl Future<Output = T>) -> T {
-    timeout_at(Instant::now() + PATIENCE, future).await.unwrap_or_else(|_| panic!("waited {PATIENCE:?} for {what}"))
 }

@@ -14,12 +14,13 @@ use lanista_api::syntax::{self, quoted};
 use lanista_api::{Cause, manifest};
 use tokio::time::{Instant, timeout_at};
 
-use super::proxy::User;
 use super::reply::{Failure, Format};
 use super::{Api, GROUP, RESOURCE};
 use crate::AllocateError;
-use crate::front::call::{Call, Way, read_body};
-use crate::front::desk::wire_error;
+use crate::front::access::User;
+use crate::front::call::{Call, Protocol, read_body};
+use crate::front::outcome::wire_error;
+use crate::front::requester::Requester;
 
 /// The API server gives up on a request after this long, and its caller then learns nothing.
 const API_SERVER_LIMIT: Duration = Duration::from_secs(60);
@@ -69,8 +70,8 @@ pub(super) async fn create(
 
 async fn allocate(api: &Api, user: &User, request: Request) -> Result<GameServerAllocation, Failure> {
     let started = Instant::now();
-    let desk = &api.desk;
-    let options = Options::read(&request, desk.settings.unknown_fields).map_err(Failure::unreadable)?;
+    let service = &api.service;
+    let options = Options::read(&request, service.local.settings.unknown_fields).map_err(Failure::unreadable)?;
     // Waiting ends first, then choosing, then hope of an outcome: each in time for the caller to hear of it.
     let [wait_ends, deadline, answer_by] = [50, 53, 57].map(|share| started + options.limit * share / 60);
     let namespace = request.uri().path().rsplit('/').nth(1).unwrap_or_default().to_owned();
@@ -79,28 +80,32 @@ async fn allocate(api: &Api, user: &User, request: Request) -> Result<GameServer
             Cause::invalid("namespace", format!("{}: {error}", quoted(&namespace))).into(),
         ));
     }
-    let call = Call::new(Way::Aggregated, request.headers()).map_err(Failure::unreadable)?;
-    let call = Call { deadline: Some(deadline), dry_run: options.dry_run, ..call };
+    let call = Call::new(Protocol::Aggregated, &request).map_err(Failure::unreadable)?;
+    let requester = Requester::User(api.access.clone(), user.clone().into());
+    let call = Call { requester, deadline: Some(deadline), dry_run: options.dry_run, ..call };
 
     let admit = async {
         authorise(api, user, &namespace).await?;
         read(request, options.unknown_fields).await
     };
     let object = timeout_at(deadline, admit).await.map_err(|_| wire_error(AllocateError::DeadlineExceeded))??;
-    let checked = object.to_message(&namespace).and_then(|message| call.check(message)).map(|mut checked| {
+    let checked = object.to_message(&namespace).and_then(|message| call.check(message)).and_then(|mut checked| {
+        if checked.policies.is_none() {
+            service.local.check_lists(&checked.spec, "spec.")?;
+        }
         checked.spec.wait = checked.spec.wait.map(|wait| wait.min(wait_ends.saturating_duration_since(Instant::now())));
-        checked
+        Ok(checked)
     });
     let invalid = checked.as_ref().err().cloned();
     let unsettled = |_| Err(wire_error(AllocateError::OutcomeUnknown("the API server's time limit came first".into())));
-    let outcome = timeout_at(answer_by, desk.allocate(checked, &call)).await.unwrap_or_else(unsettled);
-    let now = desk.settings.clock.now();
+    let outcome = timeout_at(answer_by, service.allocate(checked, &call)).await.unwrap_or_else(unsettled);
+    let now = service.local.settings.clock.now();
     match outcome {
         Ok(reply) => Ok(object.allocated(&namespace, now, reply)),
         Err(error) if error.reason() == Reason::NoneAvailable => {
             Ok(object.unallocated(&namespace, now, error.explanation().map(Into::into)))
         }
-        Err(error) => Err(invalid.map_or_else(|| error.into(), Failure::from)),
+        Err(error) => Err(invalid.map_or_else(|| error.into(), Failure::invalid)),
     }
 }
 
@@ -136,7 +141,10 @@ async fn read(request: Request, unknown: UnknownFields) -> Result<GameServerAllo
         _ if body.trim_ascii().is_empty() => Err(fault("is empty".into())),
         Format::Json => json::read(&body, unknown),
         Format::Yaml => match manifest::parse(&body).map(<[_; 1]>::try_from) {
-            Ok(Ok([document])) => json::read_tree(document.value, unknown),
+            Ok(Ok([document])) => match document.repeated_keys().first() {
+                Some((line, key)) => Err(fault(format!("line {line}: duplicate field {key}"))),
+                None => json::read_tree(document.value, unknown),
+            },
             Ok(Err(documents)) => Err(fault(format!("holds {} objects, and must hold one", documents.len()))),
             Err(error) => Err(fault(error.to_string())),
         },

@@ -1,6 +1,5 @@
 //! `allocation.agones.dev/v1`, behind the API server's aggregation layer. Create only, and nothing is stored.
 
-mod access;
 mod create;
 mod discovery;
 mod proxy;
@@ -15,21 +14,18 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::StatusCode;
 
-use super::desk::Desk;
-use access::Access;
+use super::access::{Access, GROUP, RESOURCE};
+use super::service::Service;
 pub use proxy::FrontProxy;
 use reply::Failure;
 
-const GROUP: &str = "allocation.agones.dev";
-const RESOURCE: &str = "gameserverallocations";
-
 struct Api {
-    desk: Arc<Desk>,
-    access: Access,
+    service: Arc<Service>,
+    access: Arc<Access>,
 }
 
-pub(super) fn router(desk: Arc<Desk>, proxy: FrontProxy) -> Router {
-    let api = Arc::new(Api { access: Access::new(desk.store.clone()), desk });
+pub(super) fn router(service: Arc<Service>, proxy: FrontProxy) -> Router {
+    let api = Arc::new(Api { access: Access::new(service.local.store.clone()).into(), service });
     let only_create = async || {
         Failure::new(StatusCode::METHOD_NOT_ALLOWED, "a GameServerAllocation can only be created; none is stored")
     };

@@ -11,21 +11,12 @@ use lanista_api::Kind;
 use lanista_serve::{Caller, Trust};
 use lanista_store::{Change, Scope, SharedStore, follow};
 use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+
+use crate::front::access::User;
 
 const NAMESPACE: &str = "kube-system";
 const CONFIG_MAP: &str = "extension-apiserver-authentication";
-
-/// The user for whom the proxy speaks, in the shape of a SubjectAccessReview's spec.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(super) struct User {
-    /// Empty when the API server calls on its own account.
-    pub user: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    uid: String,
-    groups: Vec<String>,
-    extra: BTreeMap<String, Vec<String>>,
-}
 
 #[derive(Default)]
 struct Rules {
@@ -50,6 +41,18 @@ impl Default for FrontProxy {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum RulesError {
+    #[error("it names no front proxy yet")]
+    Missing,
+    #[error("{0} is not a JSON list of strings")]
+    NotAList(&'static str),
+    #[error("the API server runs without --requestheader-client-ca-file")]
+    NoAuthority,
+    #[error(transparent)]
+    Authority(#[from] lanista_serve::Error),
+}
+
 #[derive(Deserialize)]
 struct ConfigMap {
     #[serde(default)]
@@ -68,25 +71,25 @@ impl FrontProxy {
 
     /// Never returns. Rules that are bad, or gone, leave the last good ones in force.
     pub async fn follow(self, store: SharedStore) {
-        let scope = Scope { namespace: Some(NAMESPACE.into()), name: Some(CONFIG_MAP.into()), labels: Vec::new() };
+        let scope = Scope { namespace: Some(NAMESPACE.into()), name: Some(CONFIG_MAP.into()), ..Scope::default() };
         let mut changes = follow(store, Kind::ConfigMap, scope, |object| serde_json::from_slice::<ConfigMap>(object));
         while let Some(change) = changes.next().await {
             let fault = match change {
                 Change::Put(map) => self.adopt(&map.data).err(),
-                Change::Listed(_) if !self.is_known() => Some("it names no front proxy yet".to_owned()),
+                Change::Listed(_) if !self.is_known() => Some(RulesError::Missing),
                 _ => None,
             };
-            if let Some(fault) = fault {
+            if let Some(fault) = fault.map(|fault| fault.to_string()) {
                 tracing::warn!(?fault, "the aggregated API cannot use ConfigMap {NAMESPACE}/{CONFIG_MAP}");
             }
         }
     }
 
-    fn adopt(&self, data: &BTreeMap<String, String>) -> Result<(), String> {
-        let list = |name: &str| match data.get(name).filter(|text| !text.is_empty()) {
+    fn adopt(&self, data: &BTreeMap<String, String>) -> Result<(), RulesError> {
+        let list = |name: &'static str| match data.get(name).filter(|text| !text.is_empty()) {
             Some(text) => serde_json::from_str::<Option<Vec<String>>>(text)
                 .map(Option::unwrap_or_default)
-                .map_err(|_| format!("{name} is not a JSON list of strings")),
+                .map_err(|_| RulesError::NotAList(name)),
             None => Ok(Vec::new()),
         };
         let rules = Rules {
@@ -96,10 +99,9 @@ impl FrontProxy {
             group_headers: list("requestheader-group-headers")?,
             extra_prefixes: list("requestheader-extra-headers-prefix")?,
         };
-        let authority = data.get("requestheader-client-ca-file");
-        let authority = authority.ok_or("the API server runs without --requestheader-client-ca-file")?;
+        let authority = data.get("requestheader-client-ca-file").ok_or(RulesError::NoAuthority)?;
         let mut current = self.rules.write();
-        self.trust.replace(authority.as_bytes()).map_err(|error| error.to_string())?;
+        self.trust.replace(authority.as_bytes())?;
         *current = Some(rules);
         Ok(())
     }
@@ -107,7 +109,8 @@ impl FrontProxy {
     /// The listener has checked the certificate's authority. This checks its name, and only then reads the headers.
     pub(super) fn user(&self, request: &Request) -> Result<User, &'static str> {
         let rules = self.rules.read();
-        let name = request.extensions().get::<Caller>().and_then(|caller| caller.name.as_deref());
+        let certificate = request.extensions().get::<Caller>().and_then(|caller| caller.certificate.as_deref());
+        let name = certificate.map(|certificate| &certificate.common_name);
         let is_proxy = |rules: &&Rules| {
             name.is_some_and(|name| rules.allowed_names.is_empty() || rules.allowed_names.iter().any(|one| one == name))
         };

@@ -58,6 +58,14 @@ impl Failure {
         Self { code: StatusCode::BAD_REQUEST, ..invalid.into() }
     }
 
+    /// Opens as Kubernetes's own message does, which clients match on. An allocation has no name before it has a server.
+    pub fn invalid(invalid: InvalidRequest) -> Self {
+        let text = invalid.to_string();
+        let causes = text.strip_prefix("invalid request: ").unwrap_or(&text);
+        let message = format!(r#"{}.{GROUP} "" is invalid: {causes}"#, GameServerAllocation::KIND);
+        Self { message, ..invalid.into() }
+    }
+
     fn to_status(&self) -> serde_json::Value {
         let reason = match self.code.as_u16() {
             400 => "BadRequest",

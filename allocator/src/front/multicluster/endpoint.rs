@@ -20,12 +20,19 @@ use tonic::{Code, ConnectError, Status, TimeoutExpired};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use super::remote::Patience;
+use super::error::ClusterError;
 use crate::AllocateError;
-use crate::front::desk::{Outcome, wire_error};
+use crate::front::outcome::{Outcome, wire_error};
 
 const TRUSTED_FOR: Duration = Duration::from_secs(5);
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfDown {
+    /// An endpoint that was down when last tried is passed over, and tried again in the background.
+    Skip,
+    Redial,
+}
 
 pub(super) struct Endpoint {
     /// `host:port`, as a reply's `source` gives it.
@@ -42,13 +49,13 @@ pub(super) struct Endpoint {
 struct State {
     channel: Channel,
     /// When it last answered, or failed to and why.
-    heard: Option<(Instant, Result<(), String>)>,
+    heard: Option<(Instant, Result<(), ClusterError>)>,
     recheck: Option<AbortOnDropHandle<()>>,
 }
 
 impl Endpoint {
     /// TLS, on port 443 unless one is given. Only an address that starts with `http://` goes without.
-    pub fn new(given: &str, tls: ClientTls, check_time: Duration) -> Result<Self, String> {
+    pub fn new(given: &str, tls: ClientTls, check_time: Duration) -> Result<Self, ClusterError> {
         let (scheme, host) = given.split_once("://").unwrap_or(("https", given));
         let address = match host.trim_end_matches('/') {
             host if host.contains(':') && !host.ends_with(']') => host.to_owned(),
@@ -56,7 +63,7 @@ impl Endpoint {
         };
         let url = format!("{scheme}://{address}");
         let channel = lanista_serve::channel(&url, Some(&tls)).ok().filter(|_| !address.contains(['/', '@', '?', '#']));
-        let channel = channel.ok_or_else(|| format!("the endpoint {} is not host or host:port", quoted(given)))?;
+        let channel = channel.ok_or_else(|| ClusterError::Address(given.into()))?;
         let state = Mutex::new(State { channel, heard: None, recheck: None });
         Ok(Self { address, url, tls, check_time, state, checking: tokio::sync::Mutex::new(()) })
     }
@@ -66,13 +73,13 @@ impl Endpoint {
     }
 
     /// Whether a call is worth sending.
-    pub async fn reach(self: &Arc<Self>, patience: Patience) -> Result<(), String> {
+    pub async fn reach(self: &Arc<Self>, if_down: IfDown) -> Result<(), ClusterError> {
         let asked = Instant::now();
         {
             let mut state = self.state.lock();
             match state.heard.clone() {
                 Some((at, Ok(()))) if asked < at + TRUSTED_FOR => return Ok(()),
-                Some((at, Err(fault))) if patience == Patience::SkipIfDown => {
+                Some((at, Err(fault))) if if_down == IfDown::Skip => {
                     if asked >= at + RECHECK_AFTER && state.recheck.as_ref().is_none_or(|task| task.is_finished()) {
                         let this = self.clone();
                         state.recheck =
@@ -86,7 +93,7 @@ impl Endpoint {
         self.check(asked).await
     }
 
-    async fn check(&self, asked: Instant) -> Result<(), String> {
+    async fn check(&self, asked: Instant) -> Result<(), ClusterError> {
         let _checking = self.checking.lock().await;
         if let Some((_, verdict)) = self.state.lock().heard.clone().filter(|(at, _)| *at > asked) {
             return verdict;
@@ -95,22 +102,29 @@ impl Endpoint {
         // Any answer will do: a replica that is stopping still serves, and a proxy may not pass health checks on.
         self.note(match timeout(self.check_time, health.check(HealthCheckRequest::default())).await {
             Ok(Err(status)) if status.source().is_some() || status.code() == Code::Unavailable => {
-                Err(root_cause(&status))
+                Some(root_cause(&status))
             }
-            Ok(_) => Ok(()),
-            Err(_) => Err(format!("no answer within {:?}", self.check_time)),
+            Ok(_) => None,
+            Err(_) => Some(format!("no answer within {:?}", self.check_time)),
         })
+    }
+
+    fn silent(&self, limit: Duration) -> ClusterError {
+        ClusterError::Silent { address: self.address.clone(), limit }
     }
 
     fn channel(&self) -> Channel {
         self.state.lock().channel.clone()
     }
 
-    fn note(&self, verdict: Result<(), String>) -> Result<(), String> {
-        let verdict = verdict.map_err(|fault| format!("{} is unreachable: {fault}", self.address));
+    fn note(&self, fault: Option<String>) -> Result<(), ClusterError> {
+        let verdict =
+            fault.map_or(Ok(()), |cause| Err(ClusterError::Unreachable { address: self.address.clone(), cause }));
         let mut state = self.state.lock();
         match (&verdict, state.heard.replace((Instant::now(), verdict.clone()))) {
-            (Err(fault), None | Some((_, Ok(())))) => tracing::warn!(?fault, "another cluster's allocator is down"),
+            (Err(fault), None | Some((_, Ok(())))) => {
+                tracing::warn!(fault = ?fault.to_string(), "another cluster's allocator is down")
+            }
             (Ok(()), Some((_, Err(_)))) => {
                 tracing::info!(endpoint = ?self.address, "another cluster's allocator is back")
             }
@@ -123,15 +137,16 @@ impl Endpoint {
         verdict
     }
 
-    /// `None` if it did not say.
-    pub async fn knows_key(self: &Arc<Self>, namespace: String, key: &str) -> Option<bool> {
-        self.reach(Patience::SkipIfDown).await.ok()?;
+    /// The error is why it did not say. Agones has no such call, and keeps no keys.
+    pub async fn knows_key(self: &Arc<Self>, namespace: String, key: &str) -> Result<bool, ClusterError> {
+        self.reach(IfDown::Skip).await?;
         let query = KeyQuery { namespace, idempotency_key: key.to_owned() };
         let answer = timeout(self.check_time, AllocationServiceClient::new(self.channel()).find_key(query)).await;
         match answer {
-            Ok(Ok(answer)) => self.note(Ok(())).ok().map(|()| answer.get_ref().known),
-            Ok(Err(status)) => (status.code() == Code::Unimplemented).then_some(false),
-            Err(_) => None,
+            Ok(Ok(answer)) => self.note(None).map(|()| answer.get_ref().known),
+            Ok(Err(status)) if status.code() == Code::Unimplemented => Ok(false),
+            Ok(Err(status)) => Err(ClusterError::Failed(root_cause(&status))),
+            Err(_) => Err(self.silent(self.check_time)),
         }
     }
 
@@ -142,7 +157,7 @@ impl Endpoint {
         let unknown = |fault| wire_error(AllocateError::OutcomeUnknown(fault));
         let status = match timeout(limit, AllocationServiceClient::new(self.channel()).allocate(request)).await {
             Ok(Ok(reply)) => {
-                drop(self.note(Ok(())));
+                drop(self.note(None));
                 let mut reply = reply.into_inner();
                 reply.source.clone_from(&self.address);
                 // The other side may be set to answer "none available" with 200.
@@ -154,14 +169,14 @@ impl Endpoint {
         // The limit may be an impatient caller's, so a health check decides whether the endpoint is down.
         if causes(&status).any(|cause| cause.is::<TimeoutExpired>()) {
             self.state.lock().heard.take_if(|(_, verdict)| verdict.is_ok());
-            return Err(unknown(format!("{} did not answer within {limit:?}", self.address)));
+            return Err(unknown(self.silent(limit).to_string()));
         }
         if status.source().is_some() {
-            let fault = self.note(Err(root_cause(&status))).err().unwrap_or_default();
+            let fault = self.note(Some(root_cause(&status))).err().map(|fault| fault.to_string()).unwrap_or_default();
             let never_sent = causes(&status).any(|cause| cause.is::<ConnectError>());
             return Err(if never_sent { wire_error(AllocateError::Unavailable(fault)) } else { unknown(fault) });
         }
-        drop(self.note(Ok(())));
+        drop(self.note(None));
         Err(classify(&status))
     }
 }

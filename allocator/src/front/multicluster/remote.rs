@@ -11,37 +11,33 @@ use lanista_api::resources::ConnectionInfo;
 use lanista_api::syntax::{self, quoted};
 use lanista_api::{Key, Kind};
 use lanista_serve::{ClientTls, Identity, Trust};
-use lanista_store::{SharedStore, StoreError};
+use lanista_store::{Retry, SharedStore, StoreError};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Code;
 
 use super::check_time;
-use super::endpoint::Endpoint;
-use crate::front::desk::{Desk, Outcome, wire_error};
+use super::endpoint::{Endpoint, IfDown};
+use super::error::ClusterError;
+use crate::front::local::LocalCluster;
+use crate::front::outcome::{Outcome, wire_error};
+use crate::front::requester::Requester;
 use crate::{AllocateError, Request};
 
 const SECRET_FRESH_FOR: Duration = Duration::from_secs(10);
 const FAULT_FRESH_FOR: Duration = Duration::from_secs(1);
 const SECRET_REREAD_TIME: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const RETRY: Retry = Retry::between_ms(130, 4000);
 /// Rounds over the endpoints while a server may have been allocated.
 const ROUNDS_IN_DOUBT: u32 = 7;
 /// Rounds while the cluster answers that it is busy.
 const ROUNDS_WHEN_BUSY: u32 = 3;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Patience {
-    /// An endpoint that was down when last tried is passed over, and tried again in the background.
-    SkipIfDown,
-    Redial,
-}
-
 pub(super) struct Cluster {
     policy: Key,
     info: ConnectionInfo,
-    link: Mutex<Option<Link>>,
+    connection: Mutex<Option<Connection>>,
     /// Held while the Secret is read.
     reading: tokio::sync::Mutex<()>,
 }
@@ -49,9 +45,9 @@ pub(super) struct Cluster {
 type Endpoints = Arc<[Arc<Endpoint>]>;
 
 #[derive(Clone)]
-struct Link {
+struct Connection {
     secret: Option<Arc<Secret>>,
-    endpoints: Result<Endpoints, String>,
+    endpoints: Result<Endpoints, ClusterError>,
     fresh_until: Instant,
 }
 
@@ -63,7 +59,7 @@ struct Secret {
 
 impl Cluster {
     pub fn new(policy: Key, info: ConnectionInfo) -> Self {
-        Self { policy, info, link: Mutex::new(None), reading: tokio::sync::Mutex::new(()) }
+        Self { policy, info, connection: Mutex::new(None), reading: tokio::sync::Mutex::new(()) }
     }
 
     pub fn name(&self) -> &str {
@@ -82,24 +78,59 @@ impl Cluster {
         if self.info.namespace.is_empty() { &self.policy.namespace } else { &self.info.namespace }.clone()
     }
 
-    /// A cluster that is down, or that is Agones, knows no key.
-    pub async fn knows_key(&self, desk: &Desk, key: &str) -> bool {
-        if self.is_local() {
-            return desk.knows_key(self.namespace(), key.to_owned()).await.unwrap_or(false);
+    /// Whoever writes a policy chooses where it leads, so within this cluster it lends its caller no right.
+    async fn admit_here(&self, local: &LocalCluster, requester: &Requester) -> Result<(), AllocationError> {
+        let namespace = self.namespace();
+        if namespace == self.policy.namespace {
+            return Ok(());
         }
-        for endpoint in self.endpoints(desk).await.as_deref().unwrap_or_default() {
-            if let Some(known) = endpoint.knows_key(self.namespace(), key).await {
-                return known;
+        requester.may_follow(&local.settings.client_rights, &namespace).await.map_err(|mut error| {
+            error.message = format!("policy {}: {}", quoted(&self.policy.name), error.message);
+            error
+        })
+    }
+
+    /// The error is why the cluster did not say.
+    pub async fn knows_key(
+        &self,
+        local: &LocalCluster,
+        requester: &Requester,
+        key: &str,
+    ) -> Result<bool, ClusterError> {
+        if self.is_local() {
+            let ask = async {
+                match self.admit_here(local, requester).await {
+                    Ok(()) => local.knows_key(self.namespace(), key.to_owned()).await,
+                    Err(refusal) if Code::from(refusal.code) == Code::PermissionDenied => Ok(false),
+                    Err(error) => Err(error),
+                }
+            };
+            let answer = timeout(check_time(local) * 2, ask).await;
+            return answer.map_err(|_| ClusterError::TimedOut)?.map_err(|error| ClusterError::Failed(error.message));
+        }
+        let mut answer = Ok(false);
+        for endpoint in self.endpoints(local).await?.iter() {
+            answer = endpoint.knows_key(self.namespace(), key).await;
+            if answer.is_ok() {
+                break;
             }
         }
-        false
+        answer
     }
 
     /// A call to another cluster always carries `key`.
-    pub async fn allocate(&self, desk: &Desk, mut request: Request, key: &str, patience: Patience) -> Outcome {
+    pub async fn allocate(
+        &self,
+        local: &LocalCluster,
+        requester: &Requester,
+        mut request: Request,
+        key: &str,
+        if_down: IfDown,
+    ) -> Outcome {
         request.namespace = self.namespace();
         if self.is_local() {
-            return desk.allocate_here(request).await;
+            self.admit_here(local, requester).await?;
+            return local.allocate(request).await;
         }
         let failed = |code, reason, message: &str| {
             AllocationError::new(code, reason, format!("cluster {}: {message}", quoted(self.name())))
@@ -107,53 +138,56 @@ impl Cluster {
         if request.dry_run {
             return Err(failed(Code::FailedPrecondition, Reason::Other, "a dry run cannot go to another cluster"));
         }
-        let endpoints = self.endpoints(desk).await;
-        let endpoints = endpoints.map_err(|fault| failed(Code::FailedPrecondition, Reason::Other, &fault))?;
+        let endpoints = self.endpoints(local).await;
+        let endpoints =
+            endpoints.map_err(|fault| failed(Code::FailedPrecondition, Reason::Other, &fault.to_string()))?;
         request.spec.idempotency_key = Some(key.to_owned());
-        attempts(desk, &endpoints, request, patience).await.map_err(|error| match error.reason() {
+        attempts(local, &endpoints, request, if_down).await.map_err(|error| match error.reason() {
             Reason::NoneAvailable => error,
             reason => failed(error.code.into(), reason, &error.message),
         })
     }
 
-    async fn endpoints(&self, desk: &Desk) -> Result<Endpoints, String> {
-        let current = || self.link.lock().clone();
+    async fn endpoints(&self, local: &LocalCluster) -> Result<Endpoints, ClusterError> {
+        let current = || self.connection.lock().clone();
         let _reading = match (current(), self.reading.try_lock()) {
-            (Some(link), _) if Instant::now() < link.fresh_until => return link.endpoints,
+            (Some(connection), _) if Instant::now() < connection.fresh_until => return connection.endpoints,
             (_, Ok(turn)) => turn,
-            (Some(Link { endpoints: Ok(endpoints), .. }), Err(_)) => return Ok(endpoints),
+            (Some(Connection { endpoints: Ok(endpoints), .. }), Err(_)) => return Ok(endpoints),
             (_, Err(_)) => self.reading.lock().await,
         };
-        let link = match current() {
-            Some(link) if Instant::now() < link.fresh_until => link,
-            stale => self.renew(desk, stale.filter(|link| link.endpoints.is_ok())).await,
+        let connection = match current() {
+            Some(connection) if Instant::now() < connection.fresh_until => connection,
+            stale => self.renew(local, stale.filter(|connection| connection.endpoints.is_ok())).await,
         };
-        self.link.lock().insert(link).endpoints.clone()
+        self.connection.lock().insert(connection).endpoints.clone()
     }
 
     /// Connections last until the Secret changes or goes. One that cannot be read for now is taken as unchanged.
-    async fn renew(&self, desk: &Desk, good: Option<Link>) -> Link {
+    async fn renew(&self, local: &LocalCluster, good: Option<Connection>) -> Connection {
         let read = match &good {
-            Some(_) => timeout(SECRET_REREAD_TIME, self.read_secret(&desk.store)).await.ok(),
-            None => Some(self.read_secret(&desk.store).await),
+            Some(_) => timeout(SECRET_REREAD_TIME, self.read_secret(&local.store)).await.ok(),
+            None => Some(self.read_secret(&local.store).await),
         };
-        let name = quoted(&self.info.secret_name);
+        let name = self.info.secret_name.clone();
         let (secret, endpoints) = match (read, good) {
-            (Some(Ok(secret)), Some(link)) if link.secret.as_deref() == Some(&secret) => (link.secret, link.endpoints),
+            (Some(Ok(secret)), Some(connection)) if connection.secret.as_deref() == Some(&secret) => {
+                (connection.secret, connection.endpoints)
+            }
             (Some(Ok(secret)), _) => {
-                let endpoints = self.connect(&secret, check_time(desk));
+                let endpoints = self.connect(&secret, check_time(local));
                 (Some(Arc::new(secret)), endpoints)
             }
-            (Some(Err(StoreError::NotFound)), _) => (None, Err(format!("Secret {name} does not exist"))),
-            (_, Some(link)) => (link.secret, link.endpoints),
-            (Some(Err(error)), None) => (None, Err(format!("cannot read Secret {name}: {error}"))),
-            (None, None) => (None, Err(format!("cannot read Secret {name} in time"))),
+            (Some(Err(StoreError::NotFound)), _) => (None, Err(ClusterError::NoSecret(name))),
+            (_, Some(connection)) => (connection.secret, connection.endpoints),
+            (Some(Err(cause)), None) => (None, Err(ClusterError::UnreadableSecret { secret: name, cause })),
+            (None, None) => (None, Err(ClusterError::SlowSecret(name))),
         };
         if let Err(fault) = &endpoints {
-            tracing::warn!(policy = ?self.policy.to_string(), ?fault, "cannot use a cluster");
+            tracing::warn!(policy = ?self.policy.to_string(), fault = ?fault.to_string(), "cannot use a cluster");
         }
         let fresh_until = Instant::now() + if endpoints.is_ok() { SECRET_FRESH_FOR } else { FAULT_FRESH_FOR };
-        Link { secret, endpoints, fresh_until }
+        Connection { secret, endpoints, fresh_until }
     }
 
     async fn read_secret(&self, store: &SharedStore) -> Result<Secret, StoreError> {
@@ -166,22 +200,22 @@ impl Cluster {
         serde_json::from_slice(&object).map_err(|_| StoreError::Invalid("its data is not text".into()))
     }
 
-    fn connect(&self, secret: &Secret, check_time: Duration) -> Result<Endpoints, String> {
-        let decode = |what: &str, text: &str| {
+    fn connect(&self, secret: &Secret, check_time: Duration) -> Result<Endpoints, ClusterError> {
+        let decode = |what: &'static str, text: &str| {
             let text: String = text.split_whitespace().collect();
-            BASE64_STANDARD.decode(text).map_err(|_| format!("{what} is not base64"))
+            BASE64_STANDARD.decode(text).map_err(|_| ClusterError::NotBase64(what))
         };
-        let entry = |name: &str| decode(name, secret.data.get(name).map_or("", String::as_str));
+        let entry = |name: &'static str| decode(name, secret.data.get(name).map_or("", String::as_str));
         let roots = [decode("serverCa", &self.info.server_ca)?, entry("ca.crt")?].join(&b'\n');
         let trust = if roots.trim_ascii().is_empty() { Ok(Trust::system()) } else { Trust::pem(&roots) };
         let identity = match self.info.secret_name.as_str() {
             "" => None,
             name => Some(
                 Identity::pem(&entry("tls.crt")?, &entry("tls.key")?)
-                    .map_err(|error| format!("Secret {} needs a pair in tls.crt and tls.key: {error}", quoted(name)))?,
+                    .map_err(|cause| ClusterError::Identity { secret: name.into(), cause: cause.into() })?,
             ),
         };
-        let tls = ClientTls::new(trust.map_err(|error| error.to_string())?, identity);
+        let tls = ClientTls::new(trust.map_err(|error| ClusterError::Trust(error.into()))?, identity);
         self.info
             .allocation_endpoints
             .iter()
@@ -191,11 +225,11 @@ impl Cluster {
 }
 
 /// Tries the endpoints in order. Once a call may have allocated, only an answer about its key ends the rounds early.
-async fn attempts(desk: &Desk, endpoints: &[Arc<Endpoint>], request: Request, patience: Patience) -> Outcome {
+async fn attempts(local: &LocalCluster, endpoints: &[Arc<Endpoint>], request: Request, if_down: IfDown) -> Outcome {
     let Request { namespace, spec, deadline, .. } = request;
     let started = Instant::now();
     let asked_for = spec.wait.unwrap_or_default() + spec.ack_timeout.filter(|_| spec.wait_for_ack).unwrap_or_default();
-    let end = started + desk.settings.total_remote_timeout + asked_for;
+    let end = started + local.settings.total_remote_timeout + asked_for;
     let end = deadline.map_or(end, |deadline| deadline.min(end));
     let mut message = AllocationRequest::new(namespace, &spec);
     // Older versions of Agones read only these.
@@ -213,13 +247,13 @@ async fn attempts(desk: &Desk, endpoints: &[Arc<Endpoint>], request: Request, pa
     for round in 1.. {
         let mut busy = false;
         for endpoint in endpoints {
-            let patience = if doubt.is_some() { Patience::Redial } else { patience };
-            let Ok(reached) = tokio::time::timeout_at(end, endpoint.reach(patience)).await else { break };
+            let if_down = if doubt.is_some() { IfDown::Redial } else { if_down };
+            let Ok(reached) = tokio::time::timeout_at(end, endpoint.reach(if_down)).await else { break };
             if let Err(fault) = reached {
-                last = wire_error(AllocateError::Unavailable(fault));
+                last = wire_error(AllocateError::Unavailable(fault.to_string()));
                 continue;
             }
-            let limit = (desk.settings.remote_timeout + asked_for).min(end.saturating_duration_since(Instant::now()));
+            let limit = (local.settings.remote_timeout + asked_for).min(end.saturating_duration_since(Instant::now()));
             if limit.is_zero() {
                 break;
             }
@@ -241,7 +275,7 @@ async fn attempts(desk: &Desk, endpoints: &[Arc<Endpoint>], request: Request, pa
         } else {
             1
         };
-        let pause = FIRST_PAUSE * 2u32.pow(round - 1);
+        let pause = RETRY.pause(round - 1);
         if round >= rounds || Instant::now() + pause >= end {
             break;
         }

@@ -8,12 +8,16 @@ use super::*;
 
 /// Adds a policy with the label `rank`. No endpoints make it local.
 async fn policy(home: &Served, priority: u32, endpoints: &[String]) {
+    weighted_policy(home, priority, 1, endpoints).await;
+}
+
+async fn weighted_policy(home: &Served, priority: u32, weight: u32, endpoints: &[String]) {
     let name = format!("cluster-{priority}");
     let object = json!({
         "apiVersion": "multicluster.agones.dev/v1", "kind": "GameServerAllocationPolicy",
         "metadata": {"name": name, "labels": {"rank": priority.to_string()}},
         "spec": {
-            "priority": priority, "weight": 1,
+            "priority": priority, "weight": weight,
             "connectionInfo": {"clusterName": name, "namespace": "there", "allocationEndpoints": endpoints},
         },
     });
@@ -38,6 +42,18 @@ async fn served_by(home: &Served, extra: Value) -> Value {
     let (status, mut reply) = home.allocate(request(extra)).await;
     assert_eq!(status, 200, "{reply}");
     reply["gameServerName"].take()
+}
+
+async fn refusal(home: &Served, extra: Value) -> Value {
+    home.allocate(request(extra)).await.1["details"][0]["reason"].take()
+}
+
+/// A cluster with room, which knows the key `old` if it `is_holder`.
+fn keeping_keys(name: &'static str, is_holder: bool) -> Served {
+    Served::new(move |request, _| match request.spec.idempotency_key.as_deref() {
+        Some("old") if is_holder => Some(server(name)),
+        _ => Some(if request.dry_run { none() } else { server(name) }),
+    })
 }
 
 /// Answers as Agones does: with no details, no `FindKey` and, here, no health service.
@@ -127,11 +143,56 @@ async fn a_repeat_goes_to_the_cluster_that_served_its_key() {
     assert_eq!(served_by(&home, json!({"idempotencyKey": "old"})).await, "home");
     assert_eq!(served_by(&home, json!({"idempotencyKey": "new"})).await, "remote");
 
-    let third = Served::new(|_, _| Some(server("third")));
+    let third = keeping_keys("third", false);
     policy(&third, 1, &[]).await;
     policy(&third, 2, &[remote.url()]).await;
     policy(&third, 3, &[home.url()]).await;
     assert_eq!(served_by(&third, json!({"idempotencyKey": "old"})).await, "home");
+}
+
+#[tokio::test]
+async fn a_key_that_may_be_in_a_silent_cluster_gets_no_second_server() {
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let dead = [format!("http://{}", closed.local_addr().unwrap())];
+    for priority in [1, 3] {
+        let home = keeping_keys("home", true);
+        policy(&home, priority, &dead).await;
+        policy(&home, 2, &[]).await;
+        assert_eq!(refusal(&home, json!({"idempotencyKey": "new"})).await, "OUTCOME_UNKNOWN");
+        let alone = json!({"policySelector": {"matchLabels": {"rank": priority.to_string()}}});
+        let alone = json!({"idempotencyKey": "new", "multiClusterSetting": alone});
+        assert_eq!(refusal(&home, alone).await, "OUTCOME_UNKNOWN");
+        assert!(home.seen().is_empty());
+        assert_eq!(served_by(&home, json!({"idempotencyKey": "old"})).await, "home");
+        assert_eq!(served_by(&home, json!({})).await, "home");
+    }
+
+    let (home, drained) = (keeping_keys("home", false), keeping_keys("drained", true));
+    weighted_policy(&home, 1, 0, &dead).await;
+    weighted_policy(&home, 2, 0, &[drained.url()]).await;
+    policy(&home, 3, &[]).await;
+    assert_eq!(served_by(&home, json!({"idempotencyKey": "new"})).await, "home");
+    assert_eq!(served_by(&home, json!({"idempotencyKey": "old"})).await, "drained");
+}
+
+#[tokio::test]
+async fn a_key_stays_with_a_cluster_that_holds_it_or_may_have_taken_it() {
+    let remote = Served::new(|request, _| {
+        Some(match (request.dry_run, request.spec.idempotency_key.as_deref()) {
+            (true, Some("old")) => server("remote"),
+            (true, _) => none(),
+            (false, Some("old")) => Err(AllocateError::Unavailable("busy".into())),
+            (false, _) => Err(AllocateError::OutcomeUnknown("lost".into())),
+        })
+    });
+    let home = keeping_keys("home", false);
+    policy(&home, 1, &[remote.url()]).await;
+    policy(&home, 2, &[]).await;
+    for key in ["old", "new"] {
+        assert_eq!(refusal(&home, json!({"idempotencyKey": key})).await, "OUTCOME_UNKNOWN");
+    }
+    assert!(home.seen().is_empty());
 }
 
 #[tokio::test]
@@ -156,7 +217,7 @@ async fn a_silent_or_closed_endpoint_costs_no_allocation_and_is_then_passed_over
     for _ in 0..50 {
         assert_eq!(served_by(&home, json!({})).await, "home");
     }
-    assert_eq!(home.allocate(request(json!({}))).await.0, 429);
+    assert_eq!(refusal(&home, json!({})).await, "TRY_AGAIN", "a silent cluster may have a server");
     let mut dialled = 0;
     while tokio::task::unconstrained(silent.accept()).now_or_never().is_some() {
         dialled += 1;

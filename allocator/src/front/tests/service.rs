@@ -283,20 +283,56 @@ async fn listings_come_in_pages_without_templates_or_annotations() {
 }
 
 #[tokio::test]
-async fn requests_are_timed_under_agoness_labels_and_an_idle_fleets_series_go() {
+async fn requests_are_counted_under_the_fleet_that_they_name_while_it_exists() {
     let served = Served::new(|_, at| Some(if at == 0 { server(at) } else { none() }));
-    for body in [json!(request()), json!(request()), json!({})] {
+    let page = || prometheus::TextEncoder::new().encode_to_string(&served.registry.gather()).unwrap();
+    let refusals = |count| format!("lanista_fleet_refusals_total{{name=\"arena\",namespace=\"games\"}} {count}\n");
+    let fleet = json!({"apiVersion": "agones.dev/v1", "kind": "Fleet", "metadata": {"name": "arena"}}).to_string();
+    let fleet = served.store.create(Kind::Fleet, "games", fleet.into()).await.unwrap();
+    until(|| page().contains(&refusals(0))).await;
+
+    let selecting = |selectors| json!({"namespace": "games", "gameServerSelectors": selectors});
+    let among = json!({"matchExpressions": [{"key": keys::FLEET, "operator": "In", "values": ["made-up", "arena"]}]});
+    let lookup = json!({"matchLabels": {keys::FLEET: "arena"}, "lists": {"players": {"containsValue": "ann"}}});
+    let strangers =
+        [("games", "made-up"), ("made-up", "arena")].map(|(a, b)| json!(AllocationRequest::for_fleet(a, b)));
+    let bodies = [json!(request()), json!(request()), selecting(json!([among, among])), selecting(json!([lookup]))];
+    for body in bodies.into_iter().chain(strangers).chain([json!({})]) {
         served.allocate(body).await;
     }
-    let page = || prometheus::TextEncoder::new().encode_to_string(&served.registry.gather()).unwrap();
-    for (fleet, status) in [("arena", "Allocated"), ("none", "UnAllocated"), ("none", "none")] {
+    let counts =
+        [("arena", "Allocated", 1), ("arena", "UnAllocated", 2), ("none", "UnAllocated", 3), ("none", "none", 1)];
+    for (fleet, status, count) in counts {
         let line = format!(
             "agones_gameserver_allocations_duration_seconds_count{{cluster_name=\"none\",fleet_name=\"{fleet}\",\
-             is_multicluster=\"false\",scheduling_strategy=\"Packed\",status=\"{status}\"}} 1"
+             is_multicluster=\"false\",scheduling_strategy=\"Packed\",status=\"{status}\"}} {count}\n"
         );
         assert!(page().contains(&line), "{}", page());
     }
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(3600)).await;
-    assert!(!page().contains("arena") && page().contains("UnAllocated"));
+    assert!(page().contains(&refusals(2)) && !page().contains("made-up"), "{}", page());
+
+    let metadata = serde_json::from_slice::<lanista_api::resources::Fleet>(&fleet).unwrap().metadata;
+    let expected = lanista_store::Expected { uid: metadata.uid.clone(), version: Some(metadata.resource_version) };
+    served.store.delete(Kind::Fleet, &metadata.key(), &expected, lanista_store::Dependents::Collect).await.unwrap();
+    until(|| !page().contains("arena")).await;
+}
+
+#[tokio::test]
+async fn a_server_whose_fleet_does_not_exist_makes_no_series() {
+    let served = numbered();
+    assert_eq!(served.allocate(json!(request())).await.0, 200);
+    let page = prometheus::TextEncoder::new().encode_to_string(&served.registry.gather()).unwrap();
+    assert!(page.contains("status=\"Allocated\"") && !page.contains("arena"), "{page}");
+}
+
+#[tokio::test]
+async fn a_capacity_past_the_installs_limit_is_refused() {
+    for most in [100, 2000] {
+        let served = Served::with(Settings { max_list_items: most, ..Settings::default() }, |_, at| Some(server(at)));
+        let setting = |capacity: u32| json!({"namespace": "games", "lists": {"players": {"capacity": capacity}}});
+        assert_eq!(served.allocate(setting(most)).await.0, 200);
+        let (status, error) = served.allocate(setting(most + 1)).await;
+        assert!(status == 400 && error["message"].as_str().unwrap().contains(&format!("at most {most}")), "{error}");
+        assert_eq!(served.seen().len(), 1);
+    }
 }

@@ -2,6 +2,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::keys;
 
 fn check(mut body: Value) -> Result<CheckedRequest, InvalidRequest> {
     body["namespace"] = "games".into();
@@ -124,4 +125,19 @@ fn a_spec_survives_the_wire() {
     assert_eq!(checked.spec.counters["rooms"], CounterAction { capacity: Some(0), delta: -2 });
     let bytes = AllocationRequest::new("games", &checked.spec).encode_to_vec();
     assert_eq!(AllocationRequest::decode(&*bytes).unwrap().try_into(), Ok(checked));
+}
+
+#[test]
+fn a_request_may_select_by_a_reserved_key_but_not_set_one() {
+    for key in ["lanista.dev/ledger", "lanista.dev/later", keys::FLEET, keys::GAME_SERVER_SET, keys::DEV_ADDRESS] {
+        for (patch, field) in [("metadata", "labels"), ("metadata", "annotations"), ("metaPatch", "annotations")] {
+            let refusal = check(json!({patch: {field: {key: "a"}}})).unwrap_err().to_string();
+            assert!(refusal.contains(&format!("{patch}.{field}[{key}]: is reserved")), "{refusal}");
+        }
+        let resource = json!({"spec": {"metadata": {"annotations": {key: "a"}}}});
+        let resource: crate::allocation::GameServerAllocation = serde_json::from_value(resource).unwrap();
+        assert_eq!(resource.check("games").unwrap_err().causes[0].field, format!("spec.metadata.annotations[{key}]"));
+        check(json!({"gameServerSelectors": [{"matchLabels": {key: "a"}}]})).unwrap();
+    }
+    check(json!({"metadata": {"labels": {"agones.dev/sdk-map": "a", "my.lanista.dev/a": "b"}}})).unwrap();
 }

@@ -1,6 +1,7 @@
 //! The policies that users write: webhooks and Wasm modules. Both take and give a FleetAutoscaleReview.
 
 mod endpoint;
+mod error;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "wasm")]
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::endpoint::Endpoint;
+pub use self::error::RemoteError;
 
 /// The longest that one call may take, the download and compilation of a module included.
 const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -26,22 +28,22 @@ pub enum Remote {
 }
 
 impl Remote {
-    pub fn webhook(config: &UrlConfig) -> Result<Self, String> {
+    pub fn webhook(config: &UrlConfig) -> Result<Self, RemoteError> {
         Endpoint::new(config).map(|endpoint| Self::Webhook(Box::new(endpoint)))
     }
 
     #[cfg(feature = "wasm")]
-    pub fn wasm(policy: &WasmPolicy) -> Result<Self, String> {
+    pub fn wasm(policy: &WasmPolicy) -> Result<Self, RemoteError> {
         wasm::Module::new(policy).map(|module| Self::Wasm(Box::new(module)))
     }
 
     #[cfg(not(feature = "wasm"))]
-    pub fn wasm(_: &WasmPolicy) -> Result<Self, String> {
-        Err("this lanista was built without Wasm; build it with --features wasm".into())
+    pub fn wasm(_: &WasmPolicy) -> Result<Self, RemoteError> {
+        Err(RemoteError::NoWasm)
     }
 
     /// The size that the user's code wants, or `None` to leave the fleet as it is.
-    pub async fn ask(&mut self, review: Bytes) -> Result<Option<i32>, String> {
+    pub async fn ask(&mut self, review: Bytes) -> Result<Option<i32>, RemoteError> {
         let call = async {
             match self {
                 Self::Webhook(endpoint) => endpoint.fetch(Some(review), MAX_REPLY_BYTES).await,
@@ -49,7 +51,7 @@ impl Remote {
                 Self::Wasm(module) => module.call(review).await,
             }
         };
-        let late = |_| format!("no answer within {} s", TIME_LIMIT.as_secs());
+        let late = |_| RemoteError::Timeout(TIME_LIMIT.as_secs());
         read_reply(&tokio::time::timeout(TIME_LIMIT, call).await.map_err(late)??)
     }
 }
@@ -88,13 +90,14 @@ struct Response {
     replicas: Option<i32>,
 }
 
-fn read_reply(reply: &[u8]) -> Result<Option<i32>, String> {
-    let Reply { response } =
-        serde_json::from_slice(reply).map_err(|error| format!("the reply is no FleetAutoscaleReview: {error}"))?;
-    match response.ok_or("the reply has no response")? {
-        Response { scale: Some(true), replicas: Some(negative @ ..0) } => {
-            Err(format!("the reply asks for {negative} replicas"))
-        }
+fn read_reply(reply: &[u8]) -> Result<Option<i32>, RemoteError> {
+    // The parser's own message can quote the reply, which may be a page that only the controller can reach.
+    let Reply { response } = serde_json::from_slice(reply).map_err(|error| {
+        let fault = if error.is_data() { "a value of the wrong type or size" } else { "not JSON" };
+        RemoteError::NoReview { fault, line: error.line(), column: error.column() }
+    })?;
+    match response.ok_or(RemoteError::NoResponse)? {
+        Response { scale: Some(true), replicas: Some(negative @ ..0) } => Err(RemoteError::Negative(negative)),
         Response { scale: Some(true), replicas } => Ok(Some(replicas.unwrap_or(0))),
         _ => Ok(None),
     }

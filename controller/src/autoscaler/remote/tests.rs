@@ -26,7 +26,7 @@ fn fleet(allocated: i32) -> Fleet {
     serde_json::from_value(json!({"metadata": metadata, "status": status})).unwrap()
 }
 
-async fn ask(config: Value) -> Result<Option<i32>, String> {
+async fn ask(config: Value) -> Result<Option<i32>, RemoteError> {
     Remote::webhook(&serde_json::from_value(config).unwrap())?.ask(review(&fleet(2), 0, 0)).await
 }
 
@@ -52,7 +52,7 @@ async fn a_webhook_gets_the_fleet_over_tls_and_only_its_own_ca_is_trusted() {
     let trusting = |ca: String| json!({"url": url, "caBundle": base64::engine::general_purpose::STANDARD.encode(ca)});
 
     assert_eq!(ask(trusting(ca.pem())).await, Ok(Some(7)));
-    let refusal = ask(trusting(authority().pem())).await.unwrap_err();
+    let refusal = ask(trusting(authority().pem())).await.unwrap_err().to_string();
     assert!(refusal.contains("certificate") && !refusal.contains("p%40ss"), "{refusal}");
     assert!(ask(json!({"url": url})).await.is_err());
 
@@ -72,13 +72,41 @@ async fn a_webhook_gets_the_fleet_over_tls_and_only_its_own_ca_is_trusted() {
 async fn a_broken_webhook_is_an_error_that_says_why() {
     let router = Router::new()
         .route("/good", post(async || r#"{"response": {"scale": true, "replicas": 1}}"#))
-        .route("/moved", post(async || Redirect::temporary("/good")))
+        .route("/moved", post(async || Redirect::to("/good")))
         .route("/down", post(async || StatusCode::SERVICE_UNAVAILABLE))
         .route("/huge", post(async || " ".repeat(MAX_REPLY_BYTES + 1)));
     let (port, _server) = serve(router, None);
-    for (path, why) in [("moved", "redirects are not followed"), ("down", "503"), ("huge", "limit of 1 MiB")] {
-        let error = ask(json!({"url": format!("http://127.0.0.1:{port}/{path}")})).await.unwrap_err();
+    for (path, why) in [("moved", "303"), ("down", "503"), ("huge", "limit of 1 MiB")] {
+        let error = ask(json!({"url": format!("http://127.0.0.1:{port}/{path}")})).await.unwrap_err().to_string();
         assert!(error.contains(why), "{path}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn redirects_are_followed_within_a_limit_and_a_password_stays_with_its_host() {
+    let sizes = async |headers: HeaderMap, review: String| {
+        let replicas = i32::from(headers.contains_key("authorization"));
+        json!({"response": {"scale": review.contains("arena"), "replicas": replicas}}).to_string()
+    };
+    let (other, _other) = serve(Router::new().route("/scale", post(sizes)), None);
+    let router = Router::new()
+        .route("/scale", post(sizes))
+        .route("/a/near", post(async || Redirect::permanent("../scale")))
+        .route("/far", post(async move || Redirect::temporary(&format!("http://127.0.0.1:{other}/scale"))))
+        .route("/loop", post(async || Redirect::temporary("/loop")))
+        .route("/file", post(async || Redirect::temporary("ftp://127.0.0.1/scale")));
+    let (port, _server) = serve(router, None);
+    let at = async |path| ask(json!({"url": format!("http://me:secret@127.0.0.1:{port}/{path}")})).await;
+    assert_eq!((at("a/near").await, at("far").await), (Ok(Some(1)), Ok(Some(0))));
+    assert!(at("loop").await.unwrap_err().to_string().contains("more than 10 times"));
+    assert!(at("file").await.unwrap_err().to_string().contains("not http or https"));
+}
+
+#[test]
+fn an_error_quotes_nothing_of_a_reply() {
+    for reply in [r#""private""#, r#"{"response": "private"}"#, r#"{"response": {"replicas": "private"}}"#] {
+        let error = read_reply(reply.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains("wrong type") && !error.contains("private"), "{error}");
     }
 }
 
@@ -120,16 +148,19 @@ mod modules {
 
     fn module(code: &str, mut policy: Value) -> (Remote, impl Drop + use<>) {
         let code = code.to_owned();
-        let (port, server) = serve(Router::new().route("/m", axum::routing::get(async move || code)), None);
+        let router = Router::new()
+            .route("/m", axum::routing::get(async || (StatusCode::FOUND, [("location", "/raw/m")])))
+            .route("/raw/m", axum::routing::get(async move || code));
+        let (port, server) = serve(router, None);
         policy["from"] = json!({"url": {"url": format!("http://127.0.0.1:{port}/m")}});
         (Remote::wasm(&serde_json::from_value(policy).unwrap()).unwrap(), server)
     }
 
     /// An unoptimised compiler on a busy machine may need more than one call's time.
-    async fn answer(remote: &mut Remote, allocated: i32) -> Result<Option<i32>, String> {
+    async fn answer(remote: &mut Remote, allocated: i32) -> Result<Option<i32>, RemoteError> {
         for _ in 0..10 {
             match remote.ask(review(&fleet(allocated), 0, 0)).await {
-                Err(late) if late.starts_with("no answer within") => {}
+                Err(RemoteError::Timeout(_)) => {}
                 answer => return answer,
             }
         }
@@ -137,7 +168,7 @@ mod modules {
     }
 
     #[tokio::test]
-    async fn the_example_module_adds_its_buffer_if_its_hash_is_right() {
+    async fn the_example_module_behind_a_redirect_adds_its_buffer_if_its_hash_is_right() {
         let manifest = include_str!("../../../../examples/autoscalers/wasm.yaml");
         let mut policy =
             lanista_api::manifest::parse(manifest.as_bytes()).unwrap()[0].value["spec"]["policy"]["wasm"].clone();
@@ -147,9 +178,23 @@ mod modules {
 
         policy["hash"] = "0".repeat(64).into();
         let (mut remote, _server) = module(EXAMPLE, policy);
-        assert!(answer(&mut remote, 0).await.unwrap_err().contains("SHA-256"));
+        assert!(answer(&mut remote, 0).await.unwrap_err().to_string().contains("SHA-256"));
         let (mut remote, _server) = module(EXAMPLE, json!({}));
-        assert_eq!(answer(&mut remote, 0).await.unwrap_err(), "the module failed: the config has no buffer");
+        assert_eq!(
+            answer(&mut remote, 0).await.unwrap_err().to_string(),
+            "the module failed: the config has no buffer"
+        );
+    }
+
+    #[tokio::test]
+    async fn an_error_quotes_nothing_of_a_page_that_is_no_module() {
+        for (page, why) in
+            [("<p>private</p>", "not a Wasm module"), ("(private)", "not valid"), (";;\nprivate", "not valid")]
+        {
+            let (mut remote, _server) = module(page, json!({}));
+            let error = answer(&mut remote, 0).await.unwrap_err().to_string();
+            assert!(error.contains(why) && !error.contains("private"), "{error}");
+        }
     }
 
     #[tokio::test]
@@ -186,7 +231,7 @@ mod modules {
         ];
         for (body, why) in table {
             let (mut remote, _server) = module(&format!("(module {body})"), json!({}));
-            let error = answer(&mut remote, 0).await.unwrap_err();
+            let error = answer(&mut remote, 0).await.unwrap_err().to_string();
             assert!(error.contains(why), "{body}: {error}");
         }
     }

@@ -69,7 +69,7 @@ impl Model {
     }
 
     /// A counter and a list must agree.
-    fn size(&self, policy: &CapacityPolicy) -> Result<Size, String> {
+    fn size(&self, policy: &CapacityPolicy) -> Result<Size, crate::autoscaler::formula::FormulaError> {
         let [by_counter, by_list] = [PriorityKind::Counter, PriorityKind::List].map(|kind| {
             let (allocated_replicas, idle) = (self.allocated.len() as i32, self.idle.len() as i32);
             let mut totals = Totals { replicas: allocated_replicas + idle, allocated_replicas, ..Totals::default() };
@@ -130,7 +130,7 @@ fn capacity_follows_the_table() {
 fn a_template_with_no_room_is_an_error() {
     for (count, capacity, min) in [(10, 10, 0), (0, 0, 0), (0, 0, 20)] {
         let model = Model { template: Counter { count, capacity }, ..tens(&[10], 0) };
-        assert!(model.size(&policy("5", min, 100)).unwrap_err().contains("no room"));
+        assert!(model.size(&policy("5", min, 100)).unwrap_err().to_string().contains("no room"));
     }
 }
 

@@ -11,8 +11,7 @@ use lanista_api::resources::State;
 
 pub(super) use self::table::{Edit, Table};
 pub(super) use self::tally::{Members, Tally};
-use super::PortRanges;
-use super::ports::PortBook;
+use super::ports::{PortAllocator, PortRanges};
 use super::view::{Fleet, Node, Pod, Server, Set};
 
 pub(super) struct Cache {
@@ -21,7 +20,7 @@ pub(super) struct Cache {
     pub nodes: Table<Node>,
     pub sets: Table<Set>,
     pub fleets: Table<Fleet>,
-    pub ports: PortBook,
+    pub ports: PortAllocator,
     /// By the uid of the set.
     members: BTreeMap<String, Members>,
     /// By the uid of the Fleet.
@@ -38,6 +37,14 @@ pub(super) struct Residents {
     pub load: i32,
 }
 
+/// A Fleet's sets, without those that are being deleted.
+pub(super) struct Lineup {
+    /// The oldest with the Fleet's template.
+    pub active: Option<Arc<Set>>,
+    /// Oldest first.
+    pub old: Vec<Arc<Set>>,
+}
+
 impl Cache {
     pub fn new(ranges: &PortRanges) -> Self {
         Self {
@@ -46,7 +53,7 @@ impl Cache {
             nodes: Table::default(),
             sets: Table::default(),
             fleets: Table::default(),
-            ports: PortBook::new(ranges),
+            ports: PortAllocator::new(ranges),
             members: BTreeMap::new(),
             fleet_sets: BTreeMap::new(),
             residents: BTreeMap::new(),
@@ -62,6 +69,11 @@ impl Cache {
         self.servers.live && self.sets.live && self.fleets.live
     }
 
+    /// Whether a change to a server or to its node would be seen.
+    pub fn can_see_servers(&self) -> bool {
+        self.servers.live && self.nodes.live
+    }
+
     pub fn members(&self, set: &Set) -> &Members {
         static NONE: Members = Members::new();
         self.members.get(&set.metadata.uid).unwrap_or(&NONE)
@@ -73,6 +85,17 @@ impl Cache {
         let mut sets: Vec<_> = keys.filter_map(|key| self.sets.get(key).cloned()).collect();
         sets.sort_by_key(|set| set.metadata.creation_timestamp);
         sets
+    }
+
+    pub fn lineup(&self, fleet: &Fleet) -> Lineup {
+        let mut old = self.sets_of(fleet);
+        old.retain(|set| !set.metadata.is_terminating());
+        Lineup { active: old.iter().position(|set| set.is_current(fleet)).map(|at| old.remove(at)), old }
+    }
+
+    /// Only a Pod that this server controls.
+    pub fn pod_of(&self, server: &Server) -> Option<&Arc<Pod>> {
+        self.pods.get(&server.key).filter(|pod| pod.server == server.uid)
     }
 
     pub fn set_of(&self, server: &Server) -> Option<&Arc<Set>> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lanista_api::{Key, Version};
-use lanista_store::Change;
+use lanista_store::{Change, StoreError};
+use tokio::time::Instant;
 
 use crate::reconcile::view::View;
 
@@ -17,6 +18,8 @@ pub struct Table<T> {
     pub position: Version,
     pub listed: bool,
     pub live: bool,
+    /// When the API server last held the watch back with `Retry-After`.
+    pub throttled: Option<Instant>,
 }
 
 pub struct Edit<T> {
@@ -30,9 +33,17 @@ impl<T> Edit<T> {
     }
 }
 
+impl<T: View> Edit<T> {
+    /// The old view, if the new one is of the same object.
+    pub fn continued(&self) -> Option<&T> {
+        self.old.as_deref().filter(|old| self.new.as_ref().is_some_and(|new| new.uid() == old.uid()))
+    }
+}
+
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), lists: 0, listing: false, position: Version(0), listed: false, live: false }
+        let (rows, lists, listing, position, listed, live, throttled) = Default::default();
+        Self { rows, lists, listing, position, listed, live, throttled }
     }
 }
 
@@ -60,6 +71,7 @@ impl<T: View> Table<T> {
                 return unseen.iter().filter_map(|key| self.remove(key, version)).collect();
             }
             Change::Live => self.live = true,
+            Change::Broken(StoreError::Throttled(_)) => (self.live, self.throttled) = (false, Some(Instant::now())),
             Change::Broken(_) => self.live = false,
             Change::Put(view) => {
                 let (key, version) = (view.key().clone(), view.version());
@@ -71,7 +83,7 @@ impl<T: View> Table<T> {
                 self.saw(&key, version);
                 return self.remove(&key, version).into_iter().collect();
             }
-            // The last readable view stays. Any write based on it conflicts, so the object is left alone.
+            // The last readable view stays. Any decision based on it conflicts.
             Change::Undecodable(key, version) => self.saw(&key, version),
         }
         Vec::new()

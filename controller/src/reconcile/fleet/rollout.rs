@@ -5,6 +5,8 @@
 
 use lanista_api::resources::{Amount, FleetSpec, IntOrPercent, StrategyKind};
 
+use crate::reconcile::Surge;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SetState {
     /// `spec.replicas`.
@@ -13,13 +15,28 @@ pub struct SetState {
     pub live: i32,
     pub ready: i32,
     pub busy: i32,
+    /// Of the Ready and busy ones, those that may yet crash as soon as they are up.
+    pub unproven: i32,
     /// Its new servers fail, for a reason other than a full cluster.
     pub failing: bool,
+    /// None of its servers has ever been Ready.
+    pub never_started: bool,
 }
 
 impl SetState {
     fn working(&self) -> i32 {
         self.ready + self.busy
+    }
+
+    /// The Ready and the busy servers that count towards the floor.
+    fn proven(&self) -> (i32, i32) {
+        let ready = (self.ready - self.unproven).max(0);
+        (ready, self.working() - self.unproven - ready)
+    }
+
+    /// Nothing says that its idle servers will ever take a match.
+    fn is_broken(&self) -> bool {
+        self.never_started || (self.failing && self.working() == self.unproven)
     }
 
     fn idle(&self) -> i32 {
@@ -56,32 +73,41 @@ pub fn minimum(fleet: &FleetSpec, servers: i32) -> i32 {
 }
 
 /// `old` is ordered from the oldest.
-pub fn sizes(fleet: &FleetSpec, active: SetState, old: &[SetState]) -> Sizes {
-    let target = (fleet.replicas.max(0) - sum(old.iter().map(|set| set.busy))).max(0);
+pub fn sizes(fleet: &FleetSpec, active: SetState, old: &[SetState], lasts: Surge) -> Sizes {
+    let old_busy = sum(old.iter().map(|set| set.busy));
+    let target = (fleet.replicas.max(0) - old_busy).max(0);
     if fleet.strategy.kind == StrategyKind::Recreate {
         return Sizes { active: target, old: vec![0; old.len()] };
     }
     // The floor comes from the size that is asked for, not from what is Ready now, so failures cannot wear it down.
-    let needed = (minimum(fleet, (target - active.busy).max(0)) - active.ready).max(0);
-    let mut idle: Vec<_> = old.iter().map(SetState::idle).collect();
+    let (ready, busy) = active.proven();
+    let needed = (minimum(fleet, (target - busy).max(0)) - ready).max(0);
+    // A broken set's servers hold up no floor, and may hold the room that new ones need.
+    let mut idle: Vec<_> = old.iter().map(|set| if set.is_broken() { 0 } else { set.idle() }).collect();
     let mut spare = sum(idle.iter().copied()) - needed;
     for (set, idle) in old.iter().zip(&mut idle).rev() {
-        let not_ready = *idle - set.ready;
+        let not_ready = *idle - set.proven().0;
         take(idle, &mut spare, not_ready);
     }
     for idle in &mut idle {
         take(idle, &mut spare, i32::MAX);
     }
     // While the new template does not work, an old one that does keeps the fleet at its floor.
-    let best = (0..old.len()).filter(|at| !old[*at].failing).max_by_key(|at| old[*at].working());
+    let best =
+        (0..old.len()).filter(|at| !old[*at].failing && !old[*at].never_started).max_by_key(|at| old[*at].working());
     if let Some(best) = best.filter(|_| active.failing && spare < 0) {
         idle[best] -= spare;
     }
 
     let sizes: Vec<_> = old.iter().zip(idle).map(|(set, idle)| set.size_for(idle)).collect();
     let held = sum(old.iter().zip(&sizes).map(|(set, size)| set.live.max(*size)));
-    let room = fleet.replicas.saturating_add(surge(fleet)) - held;
-    Sizes { active: room.max(active.working()).min(target), old: sizes }
+    let most = fleet.replicas.saturating_add(surge(fleet));
+    // Shared servers may never empty, and new players need a server of the new template to go to.
+    let mut wanted = target.max(fleet.replicas.min(old_busy).min(1));
+    if lasts == Surge::WhileBusy {
+        wanted = wanted.max(fleet.replicas.min(most - old_busy));
+    }
+    Sizes { active: (most - held).max(active.working()).min(wanted), old: sizes }
 }
 
 /// Takes up to `most` from `idle`, as far as `spare` allows.

@@ -2,66 +2,99 @@
 
 use lanista_api::resources::OwnerReference;
 use lanista_api::{Key, Kind, keys};
-use lanista_store::{Dependents, Expected, Part, Scope, StoreError};
+use lanista_store::{Dependents, Expected, Part, StoreError};
 use serde_json::{Value, json};
 
+use crate::reconcile::Context;
+use crate::reconcile::events::Events;
 use crate::reconcile::set::{self, MAX_NAME_LENGTH, SUFFIX_LENGTH};
-use crate::reconcile::term::{Term, decode};
 use crate::reconcile::view::{Fleet, Server, Set, View};
 
-const PAGE: usize = 500;
-
-fn say(term: &Term, fleet: &Fleet, reason: &str, message: &str) {
-    term.fleet_events.normal(&fleet.key, &fleet.metadata.uid, reason, message);
+pub(super) struct SetWriter<'a> {
+    pub context: &'a Context,
+    pub events: &'a Events,
+    pub fleet: &'a Fleet,
 }
 
-/// A consistent list of the objects in `key`'s namespace whose `label` is its name.
-async fn labelled<T: View>(term: &Term, label: &str, key: &Key) -> Result<Vec<T>, StoreError> {
-    let labels = vec![(label.into(), key.name.clone())];
-    let scope = Scope { namespace: Some(key.namespace.clone()), labels, ..Scope::default() };
-    let (mut found, mut after) = (Vec::new(), None);
-    loop {
-        let page = term.store.list(T::KIND, &scope, PAGE, after.as_deref()).await?;
-        for object in &page.objects {
-            found.push(decode(object)?);
-        }
-        after = page.next;
-        if after.is_none() {
-            return Ok(found);
-        }
+impl SetWriter<'_> {
+    fn say(&self, reason: &str, message: &str) {
+        self.events.normal(&self.fleet.key, &self.fleet.metadata.uid, reason, message);
     }
-}
 
-/// Creates the set for the Fleet's template, unless the store has one that the cache has yet to show. Two replicas
-/// that both get this far choose the same name, so only one succeeds.
-pub async fn create(term: &Term, fleet: &Fleet, size: i32) -> Result<(), StoreError> {
-    let now = term.fetch::<Fleet>(&fleet.key).await?.ok_or(StoreError::NotFound)?;
-    let is_ours = |set: &Set| set.fleet.as_ref().is_some_and(|owner| owner.uid == fleet.metadata.uid);
-    let serves = |set: &Set| is_ours(set) && super::is_current(set, fleet);
-    if (&now.metadata.uid, now.metadata.generation) != (&fleet.metadata.uid, fleet.metadata.generation) {
-        return Err(StoreError::Conflict);
-    }
-    if let Some(set) = labelled::<Set>(term, keys::FLEET, &fleet.key).await?.into_iter().find(serves) {
-        term.world.lock().learn(set);
-        return Ok(());
-    }
-    for attempt in 0..=u8::MAX {
-        // Short enough that the names of its servers hold all of it.
-        let number = fleet.fingerprint.number(&fleet.metadata.uid, attempt);
-        let key =
-            Key::new(&fleet.key.namespace, set::name(&fleet.key.name, MAX_NAME_LENGTH - SUFFIX_LENGTH - 1, number));
-        match term.create::<Set>(&key.namespace, &manifest(fleet, &key, size)).await {
-            Err(StoreError::AlreadyExists) => match term.fetch::<Set>(&key).await? {
-                Some(set) if !serves(&set) => continue,
-                Some(set) => term.world.lock().learn(set),
-                None => return Err(StoreError::Conflict),
-            },
-            Err(error) => return Err(error),
-            Ok(()) => say(term, fleet, "CreatingGameServerSet", &format!("Created GameServerSet {}", key.name)),
+    /// Creates the set for the Fleet's template, unless the store has one that the cache has yet to show. Two replicas
+    /// that both get this far choose the same name, so only one succeeds.
+    pub async fn create(&self, size: i32) -> Result<(), StoreError> {
+        let (Context { informer, writer, .. }, fleet) = (self.context, self.fleet);
+        let now = writer.fetch::<Fleet>(&fleet.key).await?.ok_or(StoreError::NotFound)?;
+        let is_ours = |set: &Set| set.fleet.as_ref().is_some_and(|owner| owner.uid == fleet.metadata.uid);
+        let serves = |set: &Set| is_ours(set) && set.is_current(fleet);
+        if (&now.metadata.uid, now.metadata.generation) != (&fleet.metadata.uid, fleet.metadata.generation) {
+            return Err(StoreError::Conflict);
         }
-        return Ok(());
+        if let Some(set) = writer.fetch_labelled::<Set>(keys::FLEET, &fleet.key).await?.into_iter().find(serves) {
+            informer.learn(set);
+            return Ok(());
+        }
+        for attempt in 0..=u8::MAX {
+            // Short enough that the names of its servers hold all of it.
+            let number = fleet.fingerprint.number(&fleet.metadata.uid, attempt);
+            let key =
+                Key::new(&fleet.key.namespace, set::name(&fleet.key.name, MAX_NAME_LENGTH - SUFFIX_LENGTH - 1, number));
+            match writer.create::<Set>(&key.namespace, &manifest(fleet, &key, size)).await {
+                Err(StoreError::AlreadyExists) => match writer.fetch::<Set>(&key).await? {
+                    Some(set) if !serves(&set) => continue,
+                    Some(set) => informer.learn(set),
+                    None => return Err(StoreError::Conflict),
+                },
+                Err(error) => return Err(error),
+                Ok(()) => self.say("CreatingGameServerSet", &format!("Created GameServerSet {}", key.name)),
+            }
+            return Ok(());
+        }
+        Err(StoreError::AlreadyExists)
     }
-    Err(StoreError::AlreadyExists)
+
+    /// Gives a set its size, and the Fleet's settings for scaling down.
+    pub async fn update(&self, set: &Set, size: i32) -> Result<(), StoreError> {
+        let (ours, theirs, name) = (&self.fleet.spec, &set.spec, &set.key.name);
+        let settled = theirs.scheduling == Some(ours.scheduling)
+            && theirs.priorities == ours.priorities
+            && theirs.allocation_overflow.clone().unwrap_or_default()
+                == ours.allocation_overflow.clone().unwrap_or_default();
+        if settled && theirs.replicas == size {
+            return Ok(());
+        }
+        let mut spec = json!({
+            "replicas": size,
+            "scheduling": ours.scheduling,
+            "priorities": Some(&ours.priorities).filter(|priorities| !priorities.is_empty()),
+            "allocationOverflow": ours.allocation_overflow,
+        });
+        crate::reconcile::status::erase_missing(&json!(theirs.allocation_overflow), &mut spec["allocationOverflow"]);
+        self.context.writer.patch(set, Part::Main, json!({ "spec": spec })).await?;
+        if theirs.replicas != size {
+            let role = if set.is_current(self.fleet) { "active" } else { "inactive" };
+            let message = format!("Scaling {role} GameServerSet {name} from {} to {size}", theirs.replicas);
+            self.say("ScalingGameServerSet", &message);
+        }
+        if !settled {
+            self.say("UpdatingGameServerSet", &format!("Updated how GameServerSet {name} scales down"));
+        }
+        Ok(())
+    }
+
+    /// Deletes an old set that the cache shows to be empty. A precondition on the set says nothing of its servers, so
+    /// the store is asked for them too, and one that appears even so is orphaned, not collected.
+    pub async fn delete(&self, set: &Set) -> Result<(), StoreError> {
+        let servers = self.context.writer.fetch_labelled::<Server>(keys::GAME_SERVER_SET, &set.key).await?;
+        if servers.iter().any(|server| server.set.as_ref().is_some_and(|owner| owner.uid == set.metadata.uid)) {
+            return Err(StoreError::Conflict);
+        }
+        let expected = Expected { uid: set.metadata.uid.clone(), version: Some(set.version()) };
+        self.context.writer.delete(set, expected, Dependents::Orphan).await?;
+        self.say("DeletingGameServerSet", &format!("Deleting inactive GameServerSet {}", set.key.name));
+        Ok(())
+    }
 }
 
 fn manifest(fleet: &Fleet, key: &Key, size: i32) -> Value {
@@ -82,46 +115,4 @@ fn manifest(fleet: &Fleet, key: &Key, size: i32) -> Value {
         set["spec"]["allocationOverflow"] = json!(overflow);
     }
     set
-}
-
-/// Gives a set its size, and the Fleet's settings for scaling down.
-pub async fn update(term: &Term, fleet: &Fleet, set: &Set, size: i32) -> Result<(), StoreError> {
-    let (ours, theirs, name) = (&fleet.spec, &set.spec, &set.key.name);
-    let settled = theirs.scheduling == Some(ours.scheduling)
-        && theirs.priorities == ours.priorities
-        && theirs.allocation_overflow.clone().unwrap_or_default()
-            == ours.allocation_overflow.clone().unwrap_or_default();
-    if settled && theirs.replicas == size {
-        return Ok(());
-    }
-    let mut spec = json!({
-        "replicas": size,
-        "scheduling": ours.scheduling,
-        "priorities": Some(&ours.priorities).filter(|priorities| !priorities.is_empty()),
-        "allocationOverflow": ours.allocation_overflow,
-    });
-    crate::reconcile::status::erase_missing(&json!(theirs.allocation_overflow), &mut spec["allocationOverflow"]);
-    term.patch(set, Part::Main, json!({ "spec": spec })).await?;
-    if theirs.replicas != size {
-        let role = if super::is_current(set, fleet) { "active" } else { "inactive" };
-        let message = format!("Scaling {role} GameServerSet {name} from {} to {size}", theirs.replicas);
-        say(term, fleet, "ScalingGameServerSet", &message);
-    }
-    if !settled {
-        say(term, fleet, "UpdatingGameServerSet", &format!("Updated how GameServerSet {name} scales down"));
-    }
-    Ok(())
-}
-
-/// Deletes an old set that the cache shows to be empty. A precondition on the set says nothing of its servers, so
-/// the store is asked for them too, and one that appears even so is orphaned, not collected.
-pub async fn delete(term: &Term, fleet: &Fleet, set: &Set) -> Result<(), StoreError> {
-    let servers = labelled::<Server>(term, keys::GAME_SERVER_SET, &set.key).await?;
-    if servers.iter().any(|server| server.set.as_ref().is_some_and(|owner| owner.uid == set.metadata.uid)) {
-        return Err(StoreError::Conflict);
-    }
-    let expected = Expected { uid: set.metadata.uid.clone(), version: set.version() };
-    term.store.delete(Kind::GameServerSet, &set.key, &expected, Dependents::Orphan).await?;
-    say(term, fleet, "DeletingGameServerSet", &format!("Deleting inactive GameServerSet {}", set.key.name));
-    Ok(())
 }

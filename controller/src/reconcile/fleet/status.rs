@@ -4,19 +4,17 @@ use jiff::Timestamp;
 use lanista_api::keys;
 use lanista_api::resources::{Condition, FleetStatus};
 
-use super::{Lineup, rollout};
-use crate::reconcile::cache::Tally;
+use super::rollout;
+use crate::reconcile::cache::{Cache, Lineup, Tally};
 use crate::reconcile::status::{holds, replica_failure};
-use crate::reconcile::view::Fleet;
-use crate::reconcile::world::World;
+use crate::reconcile::view::{Fleet, Trouble};
 
-pub fn status(fleet: &Fleet, world: &World, now: Timestamp) -> FleetStatus {
-    let World { cache, notes, .. } = world;
-    let Lineup { active, old } = Lineup::of(fleet, cache);
+/// `allocations` is the leader's own count, which may be ahead of the stored one.
+pub fn status(fleet: &Fleet, cache: &Cache, allocations: i64, trouble: Option<Trouble>, now: Timestamp) -> FleetStatus {
+    let Lineup { active, old } = cache.lineup(fleet);
     let mut all = Tally::default();
     cache.sets_of(fleet).iter().for_each(|set| all.merge(&cache.members(set).tally));
-    let (note, before, generation) =
-        (notes.fleets.get(&fleet.key), &fleet.status.conditions, fleet.metadata.generation);
+    let (before, generation) = (&fleet.status.conditions, fleet.metadata.generation);
 
     let has_idle = |tally: &Tally| tally.replicas() > tally.busy();
     let rolling = old.iter().any(|set| set.spec.replicas > 0 || has_idle(&cache.members(set).tally));
@@ -35,22 +33,28 @@ pub fn status(fleet: &Fleet, world: &World, now: Timestamp) -> FleetStatus {
     };
 
     let sized = all.replicas() == all.working() && all.replicas() == replicas.max(all.busy());
+    let of_old = |count: fn(&Tally) -> i32| old.iter().map(|set| count(&cache.members(set).tally)).sum::<i32>();
+    let (outdated, in_use) = (of_old(Tally::replicas), of_old(Tally::busy));
+    let remaining = match outdated {
+        1 => format!("1 server of an old template remains, {in_use} in use"),
+        _ => format!("{outdated} servers of an old template remain, {in_use} in use"),
+    };
+    let is_starting = all.working() < all.replicas().max(replicas)
+        || active.as_ref().is_none_or(|set| cache.members(set).tally.working() < set.spec.replicas);
     let progressing = match () {
         () if fleet.spec.paused => Condition::new("Progressing", false, "Paused", "spec.paused holds back rollouts"),
-        () if rolling => {
-            Condition::new("Progressing", true, "RollingOut", "Servers of an old template are being replaced")
-        }
+        () if rolling || (outdated > 0 && is_starting) => Condition::new("Progressing", true, "RollingOut", remaining),
+        () if outdated > 0 => Condition::new("Progressing", false, "Draining", remaining),
         () if active.is_none() || !sized => {
             Condition::new("Progressing", true, "Scaling", "Servers are starting or stopping")
         }
         () => Condition::new("Progressing", false, "Complete", ""),
     };
 
-    let of_sets = || active.iter().chain(&old).find_map(|set| notes.trouble(set));
-    let failure = replica_failure(note.and_then(|note| note.trouble.as_ref()).or_else(of_sets), before);
+    let failure = replica_failure(trouble.as_ref(), before);
     FleetStatus {
         totals: all.totals(fleet.spec.template.spec()),
-        allocations: fleet.status.allocations.max(note.map_or(0, |note| note.allocations)),
+        allocations: fleet.status.allocations.max(allocations),
         updated_replicas: active.as_ref().map_or(0, |set| cache.members(set).tally.replicas()),
         label_selector: format!("{}={}", keys::FLEET, fleet.key.name),
         observed_generation: generation,

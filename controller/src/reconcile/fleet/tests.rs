@@ -2,7 +2,8 @@ use lanista_api::resources::FleetSpec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::rollout::{SetState, minimum, paused, sizes};
+use super::rollout::{self, SetState, Sizes, minimum, paused};
+use crate::reconcile::Surge;
 use crate::reconcile::fixtures::runner;
 
 fn fleet(replicas: i32, surge: Value, unavailable: Value) -> FleetSpec {
@@ -11,7 +12,11 @@ fn fleet(replicas: i32, surge: Value, unavailable: Value) -> FleetSpec {
 }
 
 fn set(ready: i32, busy: i32) -> SetState {
-    SetState { size: ready + busy, live: ready + busy, ready, busy, failing: false }
+    SetState { size: ready + busy, live: ready + busy, ready, busy, ..SetState::default() }
+}
+
+fn sizes(fleet: &FleetSpec, active: SetState, old: &[SetState]) -> Sizes {
+    rollout::sizes(fleet, active, old, Surge::default())
 }
 
 /// What a set does with its size. Servers that are not Ready go first.
@@ -46,8 +51,25 @@ fn a_rollout_moves_in_steps_that_surge_and_unavailability_allow() {
     assert_eq!(steps(&quarters, set(8, 0), true), [(2, 6), (4, 4), (6, 2), (8, 0)]);
     assert_eq!(steps(&quarters, set(8, 0), false), [(2, 6), (4, 6)]);
     assert_eq!(steps(&fleet(4, json!(1), json!(1)), set(2, 2), true), [(1, 3), (2, 0)]);
-    assert_eq!(steps(&quarters, set(0, 9), true), [(0, 0)]);
+    assert_eq!(steps(&quarters, set(0, 9), true), [(1, 0)]);
+    assert_eq!(steps(&quarters, set(0, 10), true), [(0, 0)]);
     assert_eq!(steps(&fleet(i32::MAX, json!(i32::MAX), json!(1)), set(2, 0), false), [(i32::MAX - 2, 2)]);
+}
+
+#[test]
+fn a_surge_that_outlasts_the_idle_servers_passes_neither_max_surge_nor_replicas() {
+    for (replicas, new, old, without, with) in [
+        (40, set(0, 0), set(0, 30), 10, 20),
+        (40, set(20, 0), set(0, 4), 36, 40),
+        (40, set(0, 0), set(0, 40), 1, 10),
+        (40, set(0, 0), set(0, 50), 0, 0),
+        (40, set(0, 0), set(40, 0), 10, 10),
+        (32, set(20, 0), set(0, 30), 2, 12),
+        (0, set(20, 0), set(0, 30), 0, 0),
+    ] {
+        let size = |lasts| rollout::sizes(&fleet(replicas, json!(10), json!(1)), new, &[old], lasts).active;
+        assert_eq!([Surge::WhileIdle, Surge::WhileBusy].map(size), [without, with], "{replicas} {new:?} {old:?}");
+    }
 }
 
 #[test]
@@ -60,6 +82,22 @@ fn recreate_leaves_room_for_busy_servers_alone() {
 fn servers_that_do_not_work_are_given_up_before_those_that_do() {
     let broken = SetState { size: 4, live: 4, failing: true, ..SetState::default() };
     assert_eq!(sizes(&fleet(8, json!(2), json!(2)), SetState::default(), &[set(6, 0), broken]).old, [6, 0]);
+}
+
+#[test]
+fn new_servers_hold_up_the_floor_only_once_they_have_lasted() {
+    let old = |active| sizes(&fleet(8, json!(2), json!(2)), active, &[set(6, 0)]).old;
+    for active in [set(4, 0), set(1, 3)] {
+        assert_eq!((old(SetState { unproven: 4, ..active }), old(active)), (vec![6], vec![2]));
+    }
+}
+
+#[test]
+fn an_old_set_that_never_started_keeps_no_room_from_the_new_one() {
+    let hung = SetState { size: 12, live: 12, never_started: true, ..SetState::default() };
+    for failing in [false, true] {
+        assert_eq!(sizes(&fleet(12, json!(3), json!(3)), SetState { failing, ..set(0, 0) }, &[hung]).old, [0]);
+    }
 }
 
 #[test]
@@ -88,6 +126,7 @@ fn every_rollout_ends_and_keeps_within_its_bounds() {
             ready,
             busy,
             failing,
+            ..SetState::default()
         };
         let mut sets: Vec<_> = sets.into_iter().map(state).collect();
         let (last, surge) =
@@ -109,7 +148,12 @@ fn every_rollout_ends_and_keeps_within_its_bounds() {
             }
         }
         prop_assert_eq!(total(&sets[..last], |set| set.size), 0);
-        prop_assert_eq!(total(&sets, |set| set.ready + set.busy), replicas.max(total(&sets, |set| set.busy)));
+        let (old_busy, new_busy) = (total(&sets[..last], |set| set.busy), sets[last].busy);
+        let working = total(&sets, |set| set.ready + set.busy);
+        match replicas > 0 && old_busy >= replicas && new_busy == 0 {
+            true => prop_assert!(working == old_busy + 1 || (working == old_busy && old_busy >= replicas + surge)),
+            false => prop_assert_eq!(working, replicas.max(old_busy + new_busy)),
+        }
         Ok(())
     };
     runner(500).run(&cases, check).unwrap();

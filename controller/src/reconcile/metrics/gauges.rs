@@ -1,7 +1,6 @@
 //! Gauges that are read from the cache at each scrape, so that none outlives its object.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
 
 use lanista_api::resources::State;
 use parking_lot::Mutex;
@@ -11,12 +10,11 @@ use prometheus::{IntGauge, IntGaugeVec, Opts};
 
 use super::fleet_label;
 use crate::reconcile::cache::Cache;
-use crate::reconcile::fleet::Lineup;
+use crate::reconcile::informer::Informer;
 use crate::reconcile::view::Fleet;
-use crate::reconcile::world::{SharedWorld, World};
 
 pub struct Gauges {
-    world: Weak<Mutex<World>>,
+    informer: Informer,
     /// Keeps one scrape from clearing what another is reading.
     scrape: Mutex<()>,
     leader: IntGauge,
@@ -32,11 +30,11 @@ pub struct Gauges {
 }
 
 impl Gauges {
-    pub fn new(world: &SharedWorld) -> prometheus::Result<Self> {
+    pub fn new(informer: &Informer) -> prometheus::Result<Self> {
         let gauge = |name: &str, help: &str, labels: &[&str]| IntGaugeVec::new(Opts::new(name, help), labels);
         let (by_server, by_type) = (["fleet_name", "namespace", "name"], ["name", "namespace", "type"]);
         Ok(Self {
-            world: Arc::downgrade(world),
+            informer: informer.clone(),
             scrape: Mutex::default(),
             leader: IntGauge::new("lanista_controller_leader", "1 on the replica that reconciles, else 0")?,
             servers: gauge("agones_gameservers_count", "Servers in each state", &["fleet_name", "namespace", "type"])?,
@@ -100,7 +98,7 @@ impl Gauges {
 
     fn read_fleet(&self, fleet: &Fleet, cache: &Cache) {
         let (name, namespace, totals) = (fleet.key.name.as_str(), fleet.key.namespace.as_str(), &fleet.status.totals);
-        let updated = Lineup::of(fleet, cache).active.map_or(0, |set| cache.members(&set).tally.replicas());
+        let updated = cache.lineup(fleet).active.map_or(0, |set| cache.members(&set).tally.replicas());
         for (gauge, kind, count) in [
             (&self.replicas, "total", totals.replicas),
             (&self.replicas, "allocated", totals.allocated_replicas),
@@ -139,11 +137,9 @@ impl Collector for Gauges {
         let _alone = self.scrape.lock();
         self.vectors().iter().for_each(|gauge| gauge.reset());
         self.leader.set(0);
-        if let Some(world) = self.world.upgrade()
-            && let World { cache, wakers: Some(_), .. } = &*world.lock()
-        {
+        if let Some(cache) = self.informer.leaders_cache() {
             self.leader.set(1);
-            self.read(cache);
+            self.read(&cache);
         }
         self.vectors().into_iter().flat_map(Collector::collect).chain(self.leader.collect()).collect()
     }

@@ -14,9 +14,9 @@ use prometheus::{
     Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
 };
 
-use super::cache::Cache;
+use super::cache::{Cache, Edit};
+use super::informer::{Handler, Informer};
 use super::view::Server;
-use super::world::SharedWorld;
 
 const SECONDS: [f64; 12] = [0.0, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0];
 
@@ -63,9 +63,25 @@ fn fleet_label(server: &Server) -> &str {
     if server.fleet.is_empty() { "none" } else { &server.fleet }
 }
 
+impl Handler for Metrics {
+    fn server(&self, edit: &Edit<Server>, _: &Cache) {
+        let old = edit.continued();
+        let Some(new) = edit.new.as_deref().filter(|new| old.is_none_or(|old| old.state != new.state)) else { return };
+        let (fleet, namespace) = (fleet_label(new), new.key.namespace.as_str());
+        self.fleets.lock().insert(Key::new(namespace, fleet));
+        self.entered.with_label_values(&[fleet, namespace, new.state.as_str()]).inc();
+        let Some(old) = old else { return };
+        let seconds = old.entered.elapsed().as_secs_f64();
+        self.state_duration.with_label_values(&[fleet, namespace, old.state.as_str()]).observe(seconds);
+        if new.state == State::Allocated {
+            self.allocations.with_label_values(&[fleet, namespace]).inc();
+        }
+    }
+}
+
 impl Metrics {
-    pub fn register(registry: &Registry, world: &SharedWorld) -> prometheus::Result<Arc<Self>> {
-        registry.register(Box::new(gauges::Gauges::new(world)?))?;
+    pub fn register(registry: &Registry, informer: &Informer) -> prometheus::Result<Arc<Self>> {
+        registry.register(Box::new(gauges::Gauges::new(informer)?))?;
         Self::new(registry).map(Arc::new)
     }
 
@@ -131,18 +147,6 @@ impl Metrics {
             retries: self.queue_retries.with_label_values(&[name]),
             latency: self.queue_latency.with_label_values(&[name]),
             work: self.queue_work.with_label_values(&[name]),
-        }
-    }
-
-    pub fn state_changed(&self, old: Option<&Server>, new: &Server) {
-        let (fleet, namespace) = (fleet_label(new), new.key.namespace.as_str());
-        self.fleets.lock().insert(Key::new(namespace, fleet));
-        self.entered.with_label_values(&[fleet, namespace, new.state.as_str()]).inc();
-        let Some(old) = old else { return };
-        let seconds = old.entered.elapsed().as_secs_f64();
-        self.state_duration.with_label_values(&[fleet, namespace, old.state.as_str()]).observe(seconds);
-        if new.state == State::Allocated {
-            self.allocations.with_label_values(&[fleet, namespace]).inc();
         }
     }
 

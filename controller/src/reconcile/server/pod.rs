@@ -18,9 +18,19 @@ const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 type Object = Map<String, Value>;
 
-/// `object` is a GameServer with its defaults and its host ports. An error says what is wrong with its template.
-pub fn build(object: &Value, sidecar: &SidecarSettings) -> Result<Value, String> {
-    let server = GameServer::deserialize(object).map_err(|error| error.to_string())?;
+#[derive(Debug, thiserror::Error)]
+pub enum TemplateError {
+    #[error(transparent)]
+    Unreadable(#[from] serde_json::Error),
+    #[error("the template's {0} must be {1}")]
+    Shape(String, &'static str),
+    #[error("the template has no container named {0:?}")]
+    NoContainer(String),
+}
+
+/// `object` is a GameServer with its defaults and its host ports.
+pub fn build(object: &Value, sidecar: &SidecarSettings) -> Result<Value, TemplateError> {
+    let server = GameServer::deserialize(object)?;
     let mut template = server.spec.template.as_object().cloned().unwrap_or_default();
     let mut spec = std::mem::take(child(&mut template, "spec")?);
     let mut metadata = std::mem::take(child(&mut template, "metadata")?);
@@ -56,12 +66,12 @@ fn field<'a>(parent: &'a mut Object, name: &str, empty: Value) -> &'a mut Value 
     value
 }
 
-fn child<'a>(parent: &'a mut Object, name: &str) -> Result<&'a mut Object, String> {
-    field(parent, name, json!({})).as_object_mut().ok_or_else(|| format!("the template's {name} must be an object"))
+fn child<'a>(parent: &'a mut Object, name: &str) -> Result<&'a mut Object, TemplateError> {
+    field(parent, name, json!({})).as_object_mut().ok_or_else(|| TemplateError::Shape(name.into(), "an object"))
 }
 
-fn list<'a>(parent: &'a mut Object, name: &str) -> Result<&'a mut Vec<Value>, String> {
-    field(parent, name, json!([])).as_array_mut().ok_or_else(|| format!("the template's {name} must be a list"))
+fn list<'a>(parent: &'a mut Object, name: &str) -> Result<&'a mut Vec<Value>, TemplateError> {
+    field(parent, name, json!([])).as_array_mut().ok_or_else(|| TemplateError::Shape(name.into(), "a list"))
 }
 
 /// Says whether it set the field.
@@ -78,14 +88,14 @@ fn containers(spec: &mut Object) -> impl Iterator<Item = &mut Object> {
     lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter_map(Value::as_object_mut)
 }
 
-fn container<'a>(spec: &'a mut Object, name: &str) -> Result<&'a mut Object, String> {
+fn container<'a>(spec: &'a mut Object, name: &str) -> Result<&'a mut Object, TemplateError> {
     containers(spec)
         .find(|container| container.get("name").is_some_and(|found| found == name))
-        .ok_or_else(|| format!("the template has no container named {name:?}"))
+        .ok_or_else(|| TemplateError::NoContainer(name.into()))
 }
 
 /// Returns, for each container, where its Passthrough ports stand among its ports.
-fn add_ports(spec: &mut Object, server: &GameServerSpec) -> Result<BTreeMap<String, Vec<usize>>, String> {
+fn add_ports(spec: &mut Object, server: &GameServerSpec) -> Result<BTreeMap<String, Vec<usize>>, TemplateError> {
     let mut passthrough = BTreeMap::<_, Vec<_>>::new();
     for port in split(&server.ports) {
         let mut entry = json!({ "containerPort": port.container_port, "protocol": port.protocol });
@@ -108,7 +118,7 @@ fn describe(
     metadata: &mut Object,
     server: &GameServer,
     passthrough: &BTreeMap<String, Vec<usize>>,
-) -> Result<(), String> {
+) -> Result<(), TemplateError> {
     let (owner, safe) = (&server.metadata, server.status.eviction.safe);
     metadata.retain(|name, _| matches!(name.as_str(), "labels" | "annotations" | "finalizers" | "ownerReferences"));
     metadata.insert("name".into(), json!(owner.name));
@@ -118,6 +128,12 @@ fn describe(
     let labels = child(metadata, "labels")?;
     labels.insert(ROLE.0.into(), ROLE.1.into());
     labels.insert("agones.dev/gameserver".into(), json!(owner.name));
+    // The scale subresource's selector is matched against Pods.
+    for key in [keys::FLEET, keys::GAME_SERVER_SET] {
+        if let Some(value) = owner.labels.get(key) {
+            set_if_blank(labels, key, value);
+        }
+    }
     set_if_blank(labels, "agones.dev/safe-to-evict", &(safe != EvictionSafe::Never).to_string());
 
     let annotations = child(metadata, "annotations")?;
@@ -135,12 +151,18 @@ fn describe(
     Ok(())
 }
 
-/// Gives the game its liveness probe, and hides the sidecar's token from it.
-fn equip_game(spec: &mut Object, server: &GameServerSpec, account: &str) -> Result<(), String> {
+/// Gives the game its liveness probe, and hides the sidecar's token from every container of the template.
+fn equip_game(spec: &mut Object, server: &GameServerSpec, account: &str) -> Result<(), TemplateError> {
     if set_if_blank(spec, "serviceAccountName", account) {
         list(spec, "volumes")?.push(json!({ "name": "empty", "emptyDir": {} }));
         let mount = json!({ "name": "empty", "mountPath": TOKEN_PATH, "readOnly": true });
-        list(container(spec, &server.container)?, "volumeMounts")?.push(mount);
+        for container in containers(spec) {
+            let mounts = list(container, "volumeMounts")?;
+            // Kubernetes mounts the token only where nothing else is, and refuses two mounts at one path.
+            if mounts.iter().all(|own| own["mountPath"] != TOKEN_PATH) {
+                mounts.push(mount.clone());
+            }
+        }
     }
     let (game, health) = (container(spec, &server.container)?, server.health);
     if !health.disabled {
@@ -155,7 +177,7 @@ fn equip_game(spec: &mut Object, server: &GameServerSpec, account: &str) -> Resu
     Ok(())
 }
 
-fn add_sdk_ports(spec: &mut Object, server: &GameServerSpec) -> Result<(), String> {
+fn add_sdk_ports(spec: &mut Object, server: &GameServerSpec) -> Result<(), TemplateError> {
     let ports =
         [("AGONES_SDK_GRPC_PORT", server.sdk_server.grpc_port), ("AGONES_SDK_HTTP_PORT", server.sdk_server.http_port)];
     for container in containers(spec) {
@@ -178,9 +200,10 @@ fn sidecar_container(server: &GameServer, settings: &SidecarSettings) -> Value {
             { "name": "FEATURE_GATES", "value": settings.feature_gates },
             { "name": "LOG_LEVEL", "value": sdk.log_level },
             { "name": "REQUESTS_RATE_LIMIT", "value": settings.requests_rate_limit },
+            { "name": "MAX_LIST_CAPACITY", "value": settings.max_list_items.to_string() },
         ],
         "livenessProbe": { "httpGet": { "path": "/healthz", "port": HEALTH_PORT }, "initialDelaySeconds": 3, "periodSeconds": 3 },
-        "securityContext": { "allowPrivilegeEscalation": false, "runAsNonRoot": true, "runAsUser": settings.run_as_user },
+        "securityContext": settings.effective_security_context(),
     });
     if settings.always_pull {
         container["imagePullPolicy"] = "Always".into();

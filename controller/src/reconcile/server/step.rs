@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use lanista_api::resources::{NodeAddress, State};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::reconcile::notes::ServerNote;
+use super::deadlines::Deadlines;
 use crate::reconcile::ports::lacks_host_port;
 use crate::reconcile::view::{Ack, Node, Phase, Pod, Server, Trouble, is_our_finalizer};
 
@@ -27,6 +28,9 @@ pub enum Step {
     MarkPod,
     /// Go to a terminal state because of the Pod or its node.
     End(State, Trouble),
+    /// Set the label `closed` to this reason.
+    Close(&'static str),
+    Reopen,
     /// Shut down an allocation that the game did not confirm in time.
     Reclaim,
     /// Record that the game has confirmed, so that no later leader can doubt it.
@@ -50,13 +54,17 @@ pub struct Place {
     pub addresses: Vec<NodeAddress>,
 }
 
-pub struct Facts<'a> {
+pub(super) struct Facts<'a> {
     pub server: &'a Server,
     /// Only a Pod that this server controls.
     pub pod: Option<&'a Pod>,
     /// The Pod's node.
     pub node: Option<&'a Node>,
-    pub note: &'a ServerNote,
+    /// This leader created the server, already Starting, and has yet to create its Pod.
+    pub is_owed_a_pod: bool,
+    /// When to ask again for a Pod that was refused.
+    pub retry_at: Option<Instant>,
+    pub deadlines: &'a Mutex<Deadlines>,
     pub now: Instant,
 }
 
@@ -87,18 +95,34 @@ impl Facts<'_> {
             State::Unhealthy | State::Error => return IDLE,
             _ => {}
         }
+        let reason = self.why_closed();
+        // Before any ending, since one that depends on the server being idle can lose its race.
+        if let Some(reason) = reason.filter(|_| reason != server.closed.as_deref() && !server.state.is_before_ready()) {
+            return Step::Close(reason);
+        }
         let step = match (&server.dev_address, self.pod) {
             (Some(address), _) => self.outside_the_cluster(address),
             (None, None) => self.without_pod(),
             (None, Some(pod)) => self.ending(pod).unwrap_or_else(|| self.with_pod(pod)),
         };
         match (&server.ack, step) {
+            (_, Step::Wait(_)) if reason.is_none() && server.closed.is_some() => Step::Reopen,
             (Some(Ack { confirmed: true, .. }), Step::Wait(_)) => Step::SettleAck,
-            (Some(Ack { due, .. }), Step::Wait(_)) if server.state == State::Allocated => {
-                self.wait_until(*due).unwrap_or(Step::Reclaim)
+            (Some(Ack { since, timeout, .. }), Step::Wait(_)) if server.state == State::Allocated => {
+                self.time_left(*since, *timeout).map_or(Step::Reclaim, |left| Step::Wait(Some(left)))
             }
             (_, step) => step,
         }
+    }
+
+    /// Why the server should take no new players, if there is a reason.
+    fn why_closed(&self) -> Option<&'static str> {
+        self.pod.is_some_and(|pod| pod.terminating).then_some("PodDeleted")
+    }
+
+    /// For a deadline that can end the server. `None` once it has passed.
+    fn time_left(&self, since: Instant, length: Duration) -> Option<Duration> {
+        self.deadlines.lock().left(self.server, since, length, self.now)
     }
 
     fn wait_until(&self, time: Instant) -> Option<Step> {
@@ -117,8 +141,8 @@ impl Facts<'_> {
         match self.server.state {
             State::PortAllocation => Step::AssignPorts,
             State::Creating if self.server.ports.iter().any(lacks_host_port) => Step::AssignPorts,
-            state if state == State::Creating || (state == State::Starting && self.note.owes_pod) => {
-                self.note.refused.and_then(|(_, retry)| self.wait_until(retry)).unwrap_or(Step::CreatePod)
+            state if state == State::Creating || (state == State::Starting && self.is_owed_a_pod) => {
+                self.retry_at.and_then(|retry| self.wait_until(retry)).unwrap_or(Step::CreatePod)
             }
             _ => unhealthy("PodLost", "its Pod is gone"),
         }
@@ -135,7 +159,11 @@ impl Facts<'_> {
             (Phase::Succeeded, _) => Step::End(State::Shutdown, Trouble::new("StartFailed", "its Pod has completed")),
             (Phase::Failed(why), Some(code)) if why.is_empty() => exited(code),
             (Phase::Failed(why), _) => unhealthy("StartFailed", format!("its Pod has failed. {why}").trim_end()),
-            (_, Some(code)) if if pod.restarts { was_ready } else { code != 0 } => exited(code),
+            // Another container keeps the Pod running.
+            (_, Some(0)) if !pod.always_restarts => {
+                Step::End(State::Shutdown, Trouble::new("StartFailed", "the game exited with code 0"))
+            }
+            (_, Some(code)) if was_ready || !pod.restarts => exited(code),
             _ if replaced => unhealthy("StartFailed", "the game was restarted after it was Ready"),
             // A match may use the Pod's grace period, but no new one may start in it.
             _ if pod.terminating && !server.state.is_protected() => unhealthy("PodLost", "its Pod is being deleted"),
@@ -172,7 +200,7 @@ impl Facts<'_> {
             Some(node) if self.address_is_void(node) => {
                 unhealthy("NodeChanged", format!("its node no longer has the address {}", server.address))
             }
-            Some(node) => self.wait_until(node.addresses_since + ADDRESS_GRACE).unwrap_or(IDLE),
+            Some(node) => Step::Wait(self.time_left(node.addresses_since, ADDRESS_GRACE)),
             None => IDLE,
         }
     }
@@ -211,7 +239,8 @@ impl Facts<'_> {
         let kind = server.addresses.iter().find(|entry| entry.address == server.address).map(|entry| &entry.kind);
         let is_successor = |entry: &NodeAddress| Some(&entry.kind) == kind && !server.addresses.contains(entry);
         !node.has(&server.address)
-            && (node.addresses.iter().any(is_successor) || self.now >= node.addresses_since + ADDRESS_GRACE)
+            && (node.addresses.iter().any(is_successor)
+                || self.time_left(node.addresses_since, ADDRESS_GRACE).is_none())
     }
 
     fn place(&self, pod: &Pod) -> Option<Place> {

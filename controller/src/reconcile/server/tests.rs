@@ -3,14 +3,14 @@ use lanista_api::resources::State::{self, *};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::pod::build;
+use super::deadlines::Deadlines;
+use super::pod::{TemplateError, build};
 use super::step::{Facts, Step};
 use crate::reconcile::fixtures::{overlay, server, view};
-use crate::reconcile::notes::ServerNote;
 use crate::reconcile::view::{Node, Pod, SIDECAR};
 use crate::reconcile::{SidecarMode, SidecarSettings};
 
-fn pod_of(spec: Value, sidecar: &SidecarSettings) -> Result<Value, String> {
+fn pod_of(spec: Value, sidecar: &SidecarSettings) -> Result<Value, TemplateError> {
     let template = json!({"spec": {"containers": [{"name": "game", "image": "game:1"}]}});
     let mut server = json!({"metadata": {"name": "a.b", "namespace": "games", "uid": "u", "labels": {"not": "copied"}}, "spec": {"template": template}});
     overlay(&mut server["spec"], spec);
@@ -20,7 +20,12 @@ fn pod_of(spec: Value, sidecar: &SidecarSettings) -> Result<Value, String> {
 
 #[test]
 fn a_plain_template_gets_the_sidecar_the_probe_and_the_ports() {
-    let sidecar = SidecarSettings { image: "sdk:1".into(), cpu_request: "30m".into(), ..SidecarSettings::default() };
+    let sidecar = SidecarSettings {
+        image: "sdk:1".into(),
+        cpu_request: "30m".into(),
+        max_list_items: 2000,
+        ..SidecarSettings::default()
+    };
     let ports = json!([{"containerPort": 7654, "hostPort": 7001}, {"portPolicy": "Passthrough", "containerPort": 7002, "hostPort": 7002}]);
     let role = json!({"agones.dev/role": "gameserver"});
     let expected = json!({
@@ -65,14 +70,39 @@ fn a_plain_template_gets_the_sidecar_the_probe_and_the_ports() {
                     {"name": "FEATURE_GATES", "value": ""},
                     {"name": "LOG_LEVEL", "value": "Info"},
                     {"name": "REQUESTS_RATE_LIMIT", "value": "500ms"},
+                    {"name": "MAX_LIST_CAPACITY", "value": "2000"},
                 ],
                 "livenessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "initialDelaySeconds": 3, "periodSeconds": 3},
                 "resources": {"requests": {"cpu": "30m"}},
-                "securityContext": {"allowPrivilegeEscalation": false, "runAsNonRoot": true, "runAsUser": 1000},
+                "securityContext": {
+                    "allowPrivilegeEscalation": false, "runAsNonRoot": true, "runAsUser": 1000,
+                    "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+                },
             }],
         },
     });
-    assert_eq!(pod_of(json!({"ports": ports}), &sidecar), Ok(expected));
+    assert_eq!(pod_of(json!({"ports": ports}), &sidecar).unwrap(), expected);
+}
+
+#[test]
+fn only_the_sidecar_is_left_the_token() {
+    let path = "/var/run/secrets/kubernetes.io/serviceaccount";
+    let own = json!({"name": "own", "volumeMounts": [{"name": "mine", "mountPath": path}]});
+    let containers = json!([{"name": "game", "image": "game:1"}, {"name": "helper"}, own]);
+    let template = json!({"spec": {"initContainers": [{"name": "fetch"}], "containers": containers}});
+    for mode in [SidecarMode::Native, SidecarMode::Classic] {
+        let settings = SidecarSettings { mode, ..SidecarSettings::default() };
+        let pod = pod_of(json!({"container": "game", "template": template}), &settings).unwrap();
+        for container in ["initContainers", "containers"].iter().flat_map(|list| pod["spec"][list].as_array().unwrap())
+        {
+            let wanted = match container["name"].as_str().unwrap() {
+                SIDECAR => Value::Null,
+                "own" => json!([{"name": "mine", "mountPath": path}]),
+                _ => json!([{"name": "empty", "mountPath": path, "readOnly": true}]),
+            };
+            assert_eq!(container["volumeMounts"], wanted, "{container}");
+        }
+    }
 }
 
 #[test]
@@ -123,7 +153,7 @@ fn a_template_of_the_wrong_shape_is_an_error_that_names_the_field() {
         (json!({"metadata": {"labels": 3}}), "labels"),
         (json!({"spec": {"containers": [7]}}), "container"),
     ] {
-        let error = pod_of(json!({"template": template}), &SidecarSettings::default()).unwrap_err();
+        let error = pod_of(json!({"template": template}), &SidecarSettings::default()).unwrap_err().to_string();
         assert!(error.contains(field), "{error}");
     }
 }
@@ -140,14 +170,16 @@ fn next_state(state: State, annotations: Value, change: Value) -> Option<State> 
         server: &server,
         pod: Some(&pod),
         node: Some(&node),
-        note: &ServerNote::default(),
+        is_owed_a_pod: false,
+        retry_at: None,
+        deadlines: &Deadlines::new(Instant::now()).into(),
         now: Instant::now(),
     })
     .next()
     {
         Step::End(state, _) => Some(state),
         Step::Update(update) => Some(update.state),
-        Step::Wait(_) => None,
+        Step::Wait(_) | Step::Close(_) => None,
         step => panic!("{step:?}"),
     }
 }
@@ -172,13 +204,15 @@ fn what_befalls_a_pod_decides_its_servers_state() {
         (RequestReady, json!({}), json!({}), Some(Ready)),
         (Starting, json!({}), no_ports("game"), None),
         (Starting, json!({}), no_ports(SIDECAR), Some(Unhealthy)),
-        (Ready, json!({}), terminating.clone(), Some(Unhealthy)),
+        (RequestReady, json!({}), terminating.clone(), Some(Unhealthy)),
         (Allocated, json!({}), terminating, None),
         (Allocated, json!({}), json!({"spec": {"nodeName": "other"}}), Some(Unhealthy)),
         (Allocated, json!({}), json!({"status": {"podIPs": [{"ip": "10.0.0.1"}]}}), Some(Allocated)),
         // Another container keeps the Pod running.
         (Allocated, json!({}), game("Never", exited(1), json!({})), Some(Unhealthy)),
-        (Allocated, json!({}), game("Never", exited(0), json!({})), None),
+        (Allocated, json!({}), game("Never", exited(0), json!({})), Some(Shutdown)),
+        (Scheduled, json!({}), game("OnFailure", exited(0), json!({})), Some(Shutdown)),
+        (Scheduled, json!({}), game("Always", exited(0), json!({})), None),
         (Scheduled, json!({}), game("Always", exited(1), json!({})), None),
         (RequestReady, json!({}), game("Always", json!({"waiting": {}}), exited(1)), None),
         (Allocated, ready_in("second"), restarted.clone(), None),

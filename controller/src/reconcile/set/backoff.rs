@@ -1,13 +1,13 @@
-//! Slows a set down while its new servers keep failing, until one becomes Ready.
+//! Slows a set down while its new servers keep failing, until one works.
 
 use std::time::Duration;
 
+use lanista_store::Retry;
 use tokio::time::Instant;
 
 use crate::reconcile::view::Trouble;
 
-const FIRST_DELAY: Duration = Duration::from_secs(1);
-const LAST_DELAY: Duration = Duration::from_secs(30);
+const RETRY: Retry = Retry::between_ms(2000, 60_000);
 /// How many servers a failing set tries at a time.
 const PROBES: usize = 4;
 
@@ -52,8 +52,7 @@ impl Backoff {
     }
 
     fn postpone(&mut self, now: Instant) {
-        let doublings = self.strikes.checked_sub(2);
-        self.not_before = doublings.map(|doublings| now + (FIRST_DELAY * 2u32.pow(doublings.min(10))).min(LAST_DELAY));
+        self.not_before = self.strikes.checked_sub(2).map(|earlier| now + RETRY.pause(earlier));
     }
 }
 
@@ -70,8 +69,9 @@ mod tests {
             (0..64).for_each(|_| backoff.fail(Trouble::new("StartFailed", ""), now));
             delays.push(backoff.allowance(now).err().unwrap_or_default().as_secs());
         }
-        assert_eq!(delays, [0, 1, 2, 4, 8, 16, 30, 30]);
-        assert_eq!(backoff.allowance(now + LAST_DELAY), Ok(PROBES));
+        let bounds = [0..=0, 1..=2, 2..=4, 4..=8, 8..=16, 16..=32, 30..=60, 30..=60];
+        assert!(delays.iter().zip(bounds).all(|(delay, bounds)| bounds.contains(delay)), "{delays:?}");
+        assert_eq!(backoff.allowance(now + Duration::from_secs(60)), Ok(PROBES));
         backoff.reset();
         assert_eq!((backoff.allowance(now), backoff.cause()), (Ok(usize::MAX), None));
     }

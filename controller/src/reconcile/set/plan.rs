@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use lanista_api::resources::State;
 
-use super::ScaleDownOrder;
+use super::order::ScaleDownOrder;
 use crate::reconcile::Limits;
 use crate::reconcile::cache::Cache;
 use crate::reconcile::view::{Server, Set, marks};

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::plan::{Plan, overflowing, plan};
 use crate::reconcile::fixtures::{runner, server, view};
+use crate::reconcile::informer::Informer;
 use crate::reconcile::view::{Server, Set};
-use crate::reconcile::world::World;
 use crate::reconcile::{Limits, PortRanges};
 
 /// Its state, whether it is terminating, its node, and its count.
@@ -15,15 +15,15 @@ type Member = (State, bool, u8, i64);
 
 const NOW: &str = "2030-01-01T00:01:00Z";
 
-fn world(spec: Value, servers: Vec<Server>) -> (Set, World) {
-    let mut world = World::new(&PortRanges::new(1, 1).unwrap());
-    servers.into_iter().for_each(|server| world.follow(Change::Put(server)));
-    (view(json!({"metadata": {"name": "set", "namespace": "default", "uid": "set"}}), json!({"spec": spec})), world)
+fn informer(spec: Value, servers: Vec<Server>) -> (Set, Informer) {
+    let informer = Informer::new(&PortRanges::new(1, 1).unwrap());
+    servers.into_iter().for_each(|server| informer.follow(Change::Put(server)));
+    (view(json!({"metadata": {"name": "set", "namespace": "default", "uid": "set"}}), json!({"spec": spec})), informer)
 }
 
 fn planned(spec: Value, servers: Vec<Server>, limits: Limits) -> Plan {
-    let (set, world) = world(spec, servers);
-    plan(&set, &world.cache, 0, &limits, NOW.parse::<Timestamp>().unwrap())
+    let (set, informer) = informer(spec, servers);
+    plan(&set, &informer.cache(), 0, &limits, NOW.parse::<Timestamp>().unwrap())
 }
 
 fn removed(spec: Value, servers: Vec<Server>) -> Vec<String> {
@@ -107,8 +107,11 @@ fn overflow_counts_the_servers_that_already_carry_every_mark() {
         with("b", json!({"labels": {"drain": "yes", "why": "old"}})),
         with("c", json!({})),
     ];
-    let (set, world) = world(json!({"replicas": 1, "allocationOverflow": marks}), servers);
-    assert_eq!(overflowing(&set, &world.cache, 64).iter().map(|server| &server.key.name).collect::<Vec<_>>(), ["b"]);
+    let (set, informer) = informer(json!({"replicas": 1, "allocationOverflow": marks}), servers);
+    assert_eq!(
+        overflowing(&set, &informer.cache(), 64).iter().map(|server| &server.key.name).collect::<Vec<_>>(),
+        ["b"]
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What the cache keeps of each kind. Servers, Pods and nodes are many, and are cut down to what decisions need.
 
+mod fingerprint;
 mod node;
 mod pod;
 mod server;
@@ -10,11 +11,11 @@ use lanista_api::resources::{self, ObjectMeta};
 use lanista_api::{Key, Kind, Version};
 use lanista_store::Scope;
 
+use self::fingerprint::Fingerprint;
 pub(super) use self::node::Node;
 pub(super) use self::pod::{CONTAINER, Phase, Pod, ROLE, SIDECAR};
 pub(crate) use self::server::Server;
 pub(super) use self::server::{Ack, ERRORED_AT, READY_CONTAINER_ID, is_our_finalizer, marks};
-use super::fleet::Fingerprint;
 
 pub(super) trait View: Sized + Send + Sync + 'static {
     const KIND: Kind;
@@ -22,6 +23,8 @@ pub(super) trait View: Sized + Send + Sync + 'static {
     fn decode(object: &[u8]) -> serde_json::Result<Self>;
 
     fn key(&self) -> &Key;
+
+    fn uid(&self) -> &str;
 
     fn version(&self) -> Version;
 
@@ -84,6 +87,13 @@ pub(super) struct Group<T> {
 pub(super) type Fleet = Group<resources::Fleet>;
 pub(super) type Set = Group<resources::GameServerSet>;
 
+impl Set {
+    /// Whether it is there to run the Fleet's present template.
+    pub fn is_current(&self, fleet: &Fleet) -> bool {
+        self.fingerprint == fleet.fingerprint && !self.metadata.is_terminating()
+    }
+}
+
 impl<T> Deref for Group<T> {
     type Target = T;
 
@@ -109,6 +119,10 @@ macro_rules! group_view {
 
             fn key(&self) -> &Key {
                 &self.key
+            }
+
+            fn uid(&self) -> &str {
+                &self.metadata.uid
             }
 
             fn version(&self) -> Version {

@@ -84,6 +84,11 @@ impl View for Node {
         &self.key
     }
 
+    /// Servers know a node by its name alone.
+    fn uid(&self) -> &str {
+        &self.key.name
+    }
+
     fn version(&self) -> Version {
         self.version
     }

@@ -30,8 +30,10 @@ pub struct Pod {
     pub phase: Phase,
     /// Its sidecar is a regular container.
     pub classic: bool,
-    /// The kubelet starts the game again when it exits.
+    /// The kubelet starts the game again when it fails.
     pub restarts: bool,
+    /// It does so even when the game exits with 0.
+    pub always_restarts: bool,
     pub game: GameContainer,
     pub ready_container: Option<String>,
     /// What keeps it from starting.
@@ -158,6 +160,7 @@ impl View for Pod {
             },
             classic: spec.containers.iter().any(|container| container.name == SIDECAR),
             restarts: spec.restart_policy != "Never",
+            always_restarts: !["Never", "OnFailure"].contains(&spec.restart_policy.as_str()),
             game: game.map_or_else(GameContainer::default, |game| GameContainer {
                 id: game.id.clone(),
                 running: game.state.running.is_some(),
@@ -174,6 +177,10 @@ impl View for Pod {
 
     fn key(&self) -> &Key {
         &self.key
+    }
+
+    fn uid(&self) -> &str {
+        &self.uid
     }
 
     fn version(&self) -> Version {

@@ -19,7 +19,7 @@ pub const ERRORED_AT: &str = "agones.dev/errored-at";
 /// Annotation on a server whose game can be restarted: the container that said it was Ready.
 pub const READY_CONTAINER_ID: &str = "agones.dev/ready-container-id";
 
-/// Counters, or the lengths and capacities of lists, sorted by key.
+/// Counters, or the lengths and capacities of lists, sorted by key. A closed server has no free seats.
 type Usage = Box<[(String, Counter)]>;
 
 #[derive(Clone, Debug)]
@@ -45,6 +45,8 @@ pub(crate) struct Server {
     pub(in crate::reconcile) errored_at: Option<Timestamp>,
     pub(in crate::reconcile) ready_container: Option<String>,
     pub(in crate::reconcile) ack: Option<Ack>,
+    /// The value of its label `closed`.
+    pub(in crate::reconcile) closed: Option<String>,
     /// Present if a ledger may hold newer changes than these. Only its owner there can then end the server.
     pub(in crate::reconcile) enrolled: Option<Place>,
     /// Its `state` has been asked of that owner, who has yet to decide.
@@ -63,8 +65,9 @@ pub(crate) struct Server {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ack {
     pub id: String,
-    /// Counted from when this process first saw the allocation.
-    pub due: Instant,
+    /// When this process first saw the allocation.
+    pub since: Instant,
+    pub timeout: Duration,
     pub confirmed: bool,
 }
 
@@ -74,7 +77,8 @@ impl Ack {
         let (id, milliseconds, time) = (words.next()?, words.next()?.parse::<u32>().ok()?, words.next()?);
         (metadata.annotation(keys::LAST_ALLOCATED) == Some(time)).then(|| Self {
             id: id.into(),
-            due: Instant::now() + Duration::from_millis(milliseconds.into()),
+            since: Instant::now(),
+            timeout: Duration::from_millis(milliseconds.into()),
             confirmed: metadata.annotation(keys::ACK) == Some(id),
         })
     }
@@ -119,7 +123,13 @@ impl View for Server {
         let claim = metadata.annotation(CLAIM).and_then(|text| text.parse::<Claim>().ok());
         let claim = claim.filter(|claim| Some(claim.place) == enrolled && !status.state.is_terminal());
         let (state, now) = (claim.map_or(status.state, |claim| claim.state), Instant::now());
-        let lists = status.lists.into_iter();
+        let closed = metadata.label(keys::CLOSED).map(String::from);
+        let seats = |count: i64, capacity: i64| Counter {
+            count,
+            capacity: if closed.is_some() { capacity.min(count) } else { capacity },
+        };
+        let counters = status.counters.into_iter().map(|(key, counter)| (key, seats(counter.count, counter.capacity)));
+        let lists = status.lists.into_iter().map(|(key, list)| (key, seats(list.values.len() as i64, list.capacity)));
         let mut ports = spec.ports;
         ports.shrink_to_fit();
         status.addresses.shrink_to_fit();
@@ -135,15 +145,14 @@ impl View for Server {
             node: status.node_name,
             address: status.address,
             addresses: status.addresses,
-            counters: status.counters.into_iter().collect(),
-            lists: lists
-                .map(|(key, list)| (key, Counter { count: list.values.len() as i64, capacity: list.capacity }))
-                .collect(),
+            counters: counters.collect(),
+            lists: lists.collect(),
             players: status.players.map(|players| PlayerTotals { count: players.count, capacity: players.capacity }),
             dev_address: annotation(keys::DEV_ADDRESS),
             errored_at: annotation(ERRORED_AT).and_then(|time| time.parse().ok()),
             ready_container: annotation(READY_CONTAINER_ID),
             ack: Ack::of(&metadata),
+            closed,
             enrolled,
             claimed: claim.is_some(),
             // A copy, since a slice would keep a whole page of a list alive.
@@ -165,6 +174,10 @@ impl View for Server {
         &self.key
     }
 
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+
     fn version(&self) -> Version {
         self.version
     }
@@ -177,10 +190,12 @@ impl View for Server {
             self.entered = old.entered;
         }
         self.starting_since = old.starting_since.filter(|_| self.state.is_before_ready());
+        // A ledger hands a server back when its sidecar cannot reach it, so the game may have had no way to confirm.
+        let is_handed_back = old.enrolled.is_some() && self.enrolled.is_none();
         if let (Some(ack), Some(old)) = (&mut self.ack, &old.ack)
             && ack.id == old.id
         {
-            ack.due = old.due;
+            ack.since = if is_handed_back { ack.since } else { old.since };
             ack.confirmed |= old.confirmed;
         }
     }

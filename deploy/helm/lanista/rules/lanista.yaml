@@ -20,7 +20,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of allocation requests match no server."
-          runbook: Grow the fleet that has no Ready server. If all have some, the callers' selectors match none of them.
+          runbook: Grow the fleet that LanistaFleetEmpty names. If it names none, check the callers' selectors.
 
       - alert: LanistaAllocationOutcomeUnknown
         expr: sum(increase(lanista_allocation_requests_total{result="outcome_unknown"}[10m])) > 0
@@ -104,7 +104,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Allocator {{ $labels.instance }} cannot follow the ledger."
-          runbook: Its log gives the cause. Check that the ledger's etcd has a leader and is under its quota.
+          runbook: Its log gives the cause. Check that the ledger's etcd has a leader. If it is full, docs/ledger.md has the steps.
+
+      - alert: LanistaLedgerQuota
+        expr: max(lanista_ledger_etcd_size_bytes / lanista_ledger_etcd_quota_bytes > 0.8)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The ledger's etcd is near its quota, where allocation stops.
+          runbook: Compact it and defragment each member, as in docs/ledger.md. Check its --auto-compaction-retention.
 
       - alert: LanistaLedgerBacklog
         expr: max(lanista_ledger_backlog_records / lanista_ledger_backlog_limit_records) > 0.8
@@ -165,18 +173,17 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the API requests of {{ $labels.instance }} fail."
           runbook: For 429, check that the chart's FlowSchemas are installed. Otherwise check the API server and etcd.
 
-  # Each takes the maximum over the replicas, so that a change of leader does not make a new alert.
+  # Each takes the maximum or the sum over the replicas, so that a change of leader does not make a new alert.
   - name: lanista-fleets
     rules:
+      # Refusals rather than Ready servers, since a fleet of shared servers can have none and still have room.
       - alert: LanistaFleetEmpty
-        expr: |
-          max by (namespace, name) (agones_fleets_replicas_count{type="ready"}) == 0
-            and max by (namespace, name) (agones_fleets_replicas_count{type="desired"}) > 0
+        expr: sum by (namespace, name) (rate(lanista_fleet_refusals_total[2m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Fleet {{ $labels.namespace }}/{{ $labels.name }} has no Ready server."
-          runbook: If all are Allocated, raise its replicas or its buffer. If they are Starting, add nodes.
+          summary: "Requests for fleet {{ $labels.namespace }}/{{ $labels.name }} get no server."
+          runbook: If all are full, raise its replicas or its buffer. If they are Starting, add nodes.
 
       - alert: LanistaFleetFailing
         expr: max by (namespace, name, reason) (lanista_fleet_failing) == 1
@@ -202,7 +209,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Autoscaler {{ $labels.namespace }}/{{ $labels.name }} cannot size its fleet."
-          runbook: Describe the FleetAutoscaler. Its events name the missing fleet or the failing policy.
+          runbook: Describe the FleetAutoscaler. Its events name the missing fleet, the failing policy or the duplicate.
 
       # `limited` is also 1 at the minimum, which is no cause for alarm.
       - alert: LanistaAutoscalerAtMaximum

@@ -110,12 +110,14 @@ authorities:
   - secret: lanista-client-ca
     bundle:
       secret: allocator-client-ca
-      key: lanista-client-ca.crt
+      {{- /* The allocator knows this name, and gives its certificates only the namespace that each of them names. */}}
+      key: lanista-namespaces.crt
+      formerKey: lanista-client-ca.crt
       others: {{ $allocator.clientCAs | default dict | toJson }}
     {{- if and $allocator.generateClientTLS .Values.gameservers.namespaces }}
     certificates:
       {{- range .Values.gameservers.namespaces | default list | uniq }}
-      - {namespace: {{ quote . }}, secret: allocator-client.default, usage: client}
+      - {namespace: {{ quote . }}, secret: allocator-client.default, usage: client, names: [{{ print . ".namespace.lanista.dev" | quote }}]}
       {{- end }}
     {{- end }}
   {{- end }}

@@ -122,12 +122,12 @@
 {{- include "lanista.findUnknown" $walk }}
 
 {{- $agones := .Values.agones }}
-{{- $gates := splitList " " "AutopilotPassthroughPort CountsAndLists DisableResyncOnSDKServer Example FleetAutoscaleRequestMetaData GKEAutopilotExtendedDurationPods PlayerAllocationFilter PlayerTracking PortPolicyNone PortRanges ProcessorAllocator RollingUpdateFix ScheduledAutoscaler SidecarContainers WasmAutoscaler" }}
+{{- $gates := splitList " " "AutopilotPassthroughPort CountsAndLists DisableResyncOnSDKServer Example FleetAutoscaleRequestMetaData GKEAutopilotExtendedDurationPods PlayerAllocationFilter PlayerTracking PortPolicyNone PortRanges ProcessorAllocator RollingUpdateFix RollingUpdateSurge ScheduledAutoscaler SidecarContainers WasmAutoscaler" }}
 {{- range $agones.featureGates | default "" | nospace | splitList "&" | compact }}
   {{- $gate := splitList "=" . | first }}
   {{- if not (and (has $gate $gates) (regexMatch `^\w+=(true|True|TRUE|t|T|1|false|False|FALSE|f|F|0)$` .)) }}
-    {{- fail (printf "agones.featureGates has %q. Write NAME=true or NAME=false, with one of: %s" . (join ", " $gates)) }}
-  {{- else if ne $gate "SidecarContainers" }}
+    {{- fail (printf "agones.featureGates has %q, which is no gate that lanista knows, or has no value. Write NAME=true or NAME=false, with one of: %s" . (join ", " $gates)) }}
+  {{- else if not (has $gate (list "PlayerTracking" "RollingUpdateSurge" "SidecarContainers")) }}
     {{- $_ := set $found (print "agones.featureGates." $gate) "features have no gates here" }}
   {{- end }}
 {{- end }}

@@ -1,5 +1,9 @@
 {{/* What the Deployments, their Services and their budgets share. */}}
 
+{{- define "lanista.priorityClass" -}}
+{{ .Values.agones.priorityClassName }}{{ if .Values.agones.createPriorityClass }}-non-preempting{{ end }}
+{{- end }}
+
 {{/* The fields of a Pod's spec that place and confine it. Takes (list $ values-of-the-component). */}}
 {{- define "lanista.placement" -}}
 {{- $agones := (first .).Values.agones }}
@@ -12,7 +16,7 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- /* A class that the chart does not create is used only if it was named on purpose. */}}
 {{- if or $agones.createPriorityClass (ne $agones.priorityClassName "agones-system") }}
-priorityClassName: {{ quote $agones.priorityClassName }}
+priorityClassName: {{ include "lanista.priorityClass" (first .) | quote }}
 {{- end }}
 {{- with $agones.image.controller.pullSecret }}
 imagePullSecrets:
@@ -70,15 +74,8 @@ securityContext:
 {{- end }}
 {{- end }}
 
-{{/* Takes (list $ service-values...). */}}
 {{- define "lanista.bind" -}}
-{{- $address := "0.0.0.0" }}
-{{- range rest . }}
-  {{- if or (has "IPv6" (.ipFamilies | default list)) (hasSuffix "DualStack" (.ipFamilyPolicy | default "")) }}
-    {{- $address = "::" }}
-  {{- end }}
-{{- end }}
-{{- (first .).Values.agones.bindAddress | default $address }}
+{{ .Values.agones.bindAddress | default "::" }}
 {{- end }}
 
 {{/*

@@ -3,12 +3,13 @@
 {{- $service := $own.service }}
 {{- $ports := (include "lanista.ports" . | fromYaml).allocator }}
 {{- $env := dict
-  "BIND" (include "lanista.bind" (list . $service))
+  "BIND" (include "lanista.bind" .)
   "POD_IP" (list "status.podIP")
   "PEER_PORT" $ports.peers
   "PEER_TLS_DIR" "/certs/peer"
   "AGGREGATED_PORT" $ports.aggregated
   "AGGREGATED_TLS_DIR" "/certs/webhook"
+  "MAX_LIST_ITEMS" .Values.gameservers.lists.maxItems
   "PROMETHEUS_EXPORTER" $agones.metrics.prometheusEnabled
   "REMOTE_ALLOCATION_TIMEOUT" $own.remoteAllocationTimeout
   "TOTAL_REMOTE_ALLOCATION_TIMEOUT" $own.totalRemoteAllocationTimeout
@@ -58,6 +59,24 @@
       {{- $_ := set $volumes "client-ca" (include "lanista.certManagerClients" . | fromYaml) }}
     {{- end }}
   {{- end }}
+{{- end }}
+{{- with $own.clientRights }}
+  {{- if or $own.disableTLS $own.disableMTLS }}
+    {{- fail "agones.allocator.clientRights knows clients by their certificates, so disableTLS and disableMTLS void it" }}
+  {{- end }}
+  {{- range $name, $_ := . }}
+    {{- if regexMatch "[.](crt|pem)$" $name }}
+      {{- fail (printf "agones.allocator.clientRights: %q: a client's name is that of its file, without the ending" $name) }}
+    {{- end }}
+  {{- end }}
+  {{- $_ := set $env "CLIENT_RIGHTS" "/certs/client-rights/rights.yaml" }}
+  {{- $_ := set $volumes "client-rights" (dict "configMap" (dict "name" "lanista-client-rights")) }}
+apiVersion: v1
+kind: ConfigMap
+{{ include "lanista.metadata" (dict "root" $ "name" "lanista-client-rights") }}
+data:
+  rights.yaml: {{ toYaml . | quote }}
+---
 {{- end }}
 {{ include "lanista.externalService" (dict "root" . "component" "allocator" "name" $service.name "values" $service "ports" $served) }}
 ---

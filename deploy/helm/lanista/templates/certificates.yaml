@@ -25,7 +25,7 @@ spec:
           {{- include "lanista.program" (list . "controller") | nindent 10 }}
           args: [certificates]
           env:
-            {{- $env := dict "BIND" (include "lanista.bind" (list .)) "CERTIFICATE_LIFETIME" $agones.certificates.lifetime "CERTIFICATE_PLAN" (toJson $plan) }}
+            {{- $env := dict "BIND" (include "lanista.bind" .) "CERTIFICATE_LIFETIME" $agones.certificates.lifetime "CERTIFICATE_PLAN" (toJson $plan) }}
             {{- include "lanista.env" (list $env list) | trim | nindent 12 }}
           ports:
             - {name: http, containerPort: 8080, protocol: TCP}

@@ -15,6 +15,9 @@
   {{- $_ := unset (first $spec.versions) "selectableFields" }}
   {{- with $fields }}{{ $_ := set (first $spec.versions) "selectableFields" . }}{{ end }}
 {{- end }}
+{{- if $.Values.agones.crds.includeKubernetesPatchKeys }}
+  {{- include "lanista.addPatchKeys" (dict "schema" (first $spec.versions).schema.openAPIV3Schema "path" "") }}
+{{- end }}
 {{- $annotations := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
 ---
 apiVersion: apiextensions.k8s.io/v1

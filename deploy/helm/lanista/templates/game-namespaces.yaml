@@ -7,7 +7,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "lanista.metadata" (dict "root" . "name" $sdk.name "namespace" false "annotations" $kept) }}
 rules:
-  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch, patch]}
+  # act-as-sidecar allows nothing. By it, the policy lanista-sidecar knows whom to confine.
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch, patch, act-as-sidecar]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- end }}
 

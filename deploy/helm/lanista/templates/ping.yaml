@@ -6,7 +6,7 @@
   "ports" (dict "http" 8080)
   "requests" (dict "cpu" "10m" "memory" "16Mi")
   "budget" (.pdb).enabled
-  "env" (dict "BIND" (include "lanista.bind" (list $ .http .udp)) "HTTP_RESPONSE" .http.response "UDP_RATE_LIMIT" .udp.rateLimit)
+  "env" (dict "BIND" (include "lanista.bind" $) "HTTP_RESPONSE" .http.response "UDP_RATE_LIMIT" .udp.rateLimit)
 ) }}
 {{- range $name, $protocol := dict "http" "TCP" "udp" "UDP" }}
 {{- $values := get $.Values.agones.ping $name }}

@@ -1,10 +1,18 @@
 {{- $agones := .Values.agones }}
 {{- if $agones.createPriorityClass }}
+# Agones's class, for Pods of yours that name it. Its preemptionPolicy cannot be changed, so ours have another.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 {{ include "lanista.metadata" (dict "root" . "name" $agones.priorityClassName "namespace" false) }}
 value: 1000000
-description: Keeps the controllers and allocators running when a node is short of room.
+description: Goes before game servers, and preempts them on a full node.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+{{ include "lanista.metadata" (dict "root" . "name" (include "lanista.priorityClass" .) "namespace" false) }}
+value: 1000000
+preemptionPolicy: Never
+description: Outlasts game servers on a node that is short of memory, and never preempts one.
 {{- end }}
 
 {{- if $agones.flowControl.enabled }}

@@ -24,7 +24,7 @@
 {{- $allocator := dict "root" . "account" $accounts.allocator.name }}
 {{- include "lanista.grant" (merge (dict "name" "agones-allocator" "rules" `
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
-- {apiGroups: [agones.dev], resources: [fleets], verbs: [list]}
+- {apiGroups: [agones.dev], resources: [fleets], verbs: [list, watch]}
 - {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}

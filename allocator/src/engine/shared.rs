@@ -1,0 +1,77 @@
+//! What a replica's handles and its engine share: the queue between them, and what the engine publishes.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use crossbeam_queue::ArrayQueue;
+use futures::task::AtomicWaker;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::Settings;
+use super::admission::Admission;
+use super::metrics::Metrics;
+use super::peers::Shard;
+use super::pending::Pending;
+use crate::AllocateError;
+use crate::model::AllocationId;
+use crate::peer::Link;
+
+/// Room in the queue for what holds no permit: notices of callers that have gone, and new links.
+const SPARE_INPUTS: usize = 1024;
+
+pub(super) enum Input {
+    Allocate(Box<Pending>),
+    Abandon(AllocationId),
+    Accept(Box<Link>),
+}
+
+pub(super) struct Shared {
+    pub settings: Settings,
+    pub metrics: Metrics,
+    pub admission: Admission,
+    pub inputs: ArrayQueue<Input>,
+    pub engine: AtomicWaker,
+    pub ready: AtomicBool,
+    pub position: AtomicU64,
+    pub shards: Mutex<Vec<Shard>>,
+    pub leave: CancellationToken,
+    pub left: CancellationToken,
+    /// Set once the engine takes no more inputs.
+    closed: AtomicBool,
+}
+
+impl Shared {
+    pub fn new(settings: Settings, metrics: Metrics) -> Self {
+        Self {
+            admission: Admission::new(settings.clone(), metrics.shed.clone()),
+            inputs: ArrayQueue::new(settings.queue_limit + settings.waiter_limit + SPARE_INPUTS),
+            engine: AtomicWaker::new(),
+            ready: AtomicBool::new(false),
+            position: AtomicU64::new(0),
+            shards: Mutex::default(),
+            leave: CancellationToken::new(),
+            left: CancellationToken::new(),
+            closed: AtomicBool::new(false),
+            metrics,
+            settings,
+        }
+    }
+
+    pub fn send(&self, input: Input) -> Result<(), AllocateError> {
+        self.inputs.push(input).map_err(|_| AllocateError::Unavailable("the allocator is overloaded".into()))?;
+        self.engine.wake();
+        // Checked after the push, so that an input cannot slip in behind the engine's last look.
+        if self.closed.load(Ordering::SeqCst) {
+            self.close();
+            return Err(AllocateError::stopping());
+        }
+        Ok(())
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, Ordering::SeqCst);
+        self.ready.store(false, Ordering::Relaxed);
+        self.left.cancel();
+        while self.inputs.pop().is_some() {}
+    }
+}

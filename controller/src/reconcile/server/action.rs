@@ -1,0 +1,229 @@
+//! The writes and the events of each step in a GameServer's life.
+
+use lanista_api::resources::{PortPolicy, State, StatusPort};
+use lanista_api::{admission, keys};
+use lanista_store::{Dependents, Expected, Part, StoreError};
+use serde_json::{Value, json};
+
+use super::pod;
+use super::step::Update;
+use crate::reconcile::Context;
+use crate::reconcile::events::Events;
+use crate::reconcile::ports::split;
+use crate::reconcile::set::Sets;
+use crate::reconcile::view::{ERRORED_AT, Pod, READY_CONTAINER_ID, Server, Trouble, is_our_finalizer};
+
+type Written = Result<(), StoreError>;
+
+pub(super) struct Action<'a> {
+    pub context: &'a Context,
+    pub sets: &'a Sets,
+    pub events: &'a Events,
+    pub server: &'a Server,
+}
+
+fn state_patch(state: State) -> Value {
+    json!({ "status": { "state": state } })
+}
+
+impl Action<'_> {
+    fn say(&self, reason: State, message: &str) {
+        self.events.normal(&self.server.key, &self.server.uid, reason.as_str(), message);
+    }
+
+    pub fn warn(&self, reason: &str, message: &str) {
+        self.events.warning(&self.server.key, &self.server.uid, reason, message);
+    }
+
+    async fn decide(&self, patch: Value) -> Written {
+        self.context.writer.decide(self.server, patch).await
+    }
+
+    async fn patch_fact(&self, patch: Value) -> Written {
+        self.context.writer.patch_fact(self.server, patch).await
+    }
+
+    /// The whole object, with the defaults that it lacks if no webhook saw it.
+    fn defaulted(&self) -> Value {
+        let object = self.server.object.as_ref().and_then(|object| serde_json::from_slice(object).ok());
+        let mut object = object.unwrap_or_else(|| json!({}));
+        admission::default_game_server(&mut object);
+        object
+    }
+
+    pub async fn assign_ports(&self) -> Written {
+        let object = self.defaulted();
+        let ports: Vec<_> = serde_json::from_value(object["spec"]["ports"].clone()).unwrap_or_default();
+        let held = match self.context.writer.hold_ports(&ports) {
+            Ok(held) => held,
+            Err(why) => return self.fail(Trouble::new("InvalidTemplate", why.to_string())).await,
+        };
+        let Value::Object(metadata) = &object["metadata"] else { return Ok(()) };
+        let metadata = json!({ "annotations": metadata.get("annotations"), "finalizers": metadata.get("finalizers") });
+        let mut change = json!({ "metadata": metadata, "spec": object["spec"], "status": object["status"] });
+        change["status"]["state"] = json!(State::Creating);
+        if !held.ports.is_empty() {
+            change["spec"]["ports"] = json!(held.ports);
+        }
+        self.decide(change).await?;
+        self.say(State::PortAllocation, "Port allocated");
+        Ok(())
+    }
+
+    /// Returns the refusal, if it is one that may pass.
+    pub async fn create_pod(&self) -> Result<Option<Trouble>, StoreError> {
+        let (Context { informer, writer, settings, .. }, server) = (self.context, self.server);
+        let created = match pod::build(&self.defaulted(), &settings.sidecar) {
+            Ok(pod) => writer.create::<Pod>(&server.key.namespace, &pod).await,
+            Err(why) => Err(StoreError::Invalid(why.to_string())),
+        };
+        match created {
+            Ok(()) => self.say(State::Creating, &format!("Pod {} created", server.key.name)),
+            Err(StoreError::AlreadyExists) => match writer.fetch::<Pod>(&server.key).await? {
+                Some(pod) if pod.server == server.uid => informer.learn(pod),
+                _ => return Ok(Some(Trouble::new("PodRefused", "another Pod has its name"))),
+            },
+            Err(StoreError::Forbidden(why)) if may_pass(&why) => return Ok(Some(Trouble::new("QuotaExceeded", why))),
+            // A webhook that cannot do its work often says so with a 400.
+            Err(StoreError::Invalid(why)) if why.contains("admission webhook") => {
+                return Ok(Some(Trouble::new("PodRefused", why)));
+            }
+            Err(StoreError::Forbidden(why)) => self.fail(Trouble::new("PodRefused", why)).await?,
+            Err(StoreError::Invalid(why)) => self.fail(Trouble::new("InvalidTemplate", why)).await?,
+            Err(error) => {
+                self.warn("Creating", &format!("error creating Pod for GameServer {}: {error}", server.key.name));
+                return Err(error);
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn update(&self, Update { state, place, ready_container }: Update) -> Written {
+        let server = self.server;
+        let mut change = state_patch(state);
+        let ports = split(&server.ports);
+        if ports.len() != server.ports.len() {
+            change["spec"] = json!({ "ports": ports });
+        }
+        if let Some(id) = ready_container {
+            change["metadata"] = json!({ "annotations": { READY_CONTAINER_ID: id } });
+        }
+        if server.state == State::RequestReady {
+            // The last match is over, and its keys with it. Not every sidecar says so itself.
+            change["metadata"]["annotations"][keys::ALLOCATION_ID] = Value::Null;
+        }
+        if let Some(place) = &place {
+            let ports = ports.into_iter().map(|port| StatusPort {
+                port: if port.port_policy == PortPolicy::None { port.container_port } else { port.host_port },
+                name: port.name,
+            });
+            change["status"] = json!({
+                "state": state,
+                "nodeName": place.node,
+                "address": place.address,
+                "addresses": place.addresses,
+                "ports": ports.collect::<Vec<_>>(),
+            });
+        }
+        if state == server.state && !state.is_before_ready() {
+            // Only its place changes, which nobody else writes.
+            change["status"].as_object_mut().map(|status| status.remove("state"));
+            self.patch_fact(change).await?;
+        } else {
+            self.decide(change).await?;
+        }
+        if server.dev_address.is_some() {
+            return Ok(());
+        }
+        match place {
+            Some(_) if server.address.is_empty() => self.say(state, "Address and port populated"),
+            Some(place) if place.address != server.address => self.warn(state.as_str(), "The node's address changed"),
+            _ => {}
+        }
+        if server.state == State::RequestReady {
+            self.say(state, "SDK.Ready() complete");
+        }
+        Ok(())
+    }
+
+    /// For a server that can get no Pod.
+    async fn fail(&self, cause: Trouble) -> Written {
+        let mut change = state_patch(State::Error);
+        change["metadata"] =
+            json!({ "annotations": { ERRORED_AT: format!("{:.0}", self.context.settings.clock.now()) } });
+        self.end_by(self.decide(change), State::Error, cause).await
+    }
+
+    /// `is_certain` says that no allocation could save the server.
+    pub async fn end(&self, state: State, cause: Trouble, is_certain: bool) -> Written {
+        match is_certain {
+            // Nothing races it before Ready, and a late copy must not end a server that has started since.
+            true if self.server.state.is_before_ready() => {
+                self.end_by(self.decide(state_patch(state)), state, cause).await
+            }
+            true => self.end_by(self.patch_fact(state_patch(state)), state, cause).await,
+            false => self.end_by(self.context.writer.claim(self.server, state), state, cause).await,
+        }
+    }
+
+    async fn end_by(&self, write: impl Future<Output = Written>, state: State, cause: Trouble) -> Written {
+        let message = format!("The server ended: {}", cause.message);
+        self.sets.ending(self.server, Some(cause));
+        write.await?;
+        match state {
+            State::Shutdown => self.say(state, &message),
+            _ => self.warn(state.as_str(), &message),
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self, reason: &str) -> Written {
+        self.patch_fact(json!({ "metadata": { "labels": { keys::CLOSED: reason } } })).await?;
+        self.say(self.server.state, &format!("Closed to new players: {reason}"));
+        Ok(())
+    }
+
+    pub async fn reopen(&self) -> Written {
+        self.decide(json!({ "metadata": { "labels": { keys::CLOSED: null } } })).await
+    }
+
+    pub async fn reclaim(&self) -> Written {
+        self.context.writer.claim(self.server, State::Shutdown).await?;
+        self.context.metrics.reclaimed(self.server);
+        self.warn("Shutdown", "The game did not confirm its allocation in time");
+        Ok(())
+    }
+
+    pub async fn settle_ack(&self) -> Written {
+        self.decide(json!({ "metadata": { "annotations": { keys::ACK_PENDING: null } } })).await
+    }
+
+    pub async fn delete(&self) -> Written {
+        let expected = Expected { uid: self.server.uid.clone(), version: None };
+        self.context.writer.delete(self.server, expected, Dependents::Collect).await?;
+        self.say(State::Shutdown, "Deletion started");
+        Ok(())
+    }
+
+    pub async fn remove_finalizers(&self) -> Written {
+        let others: Vec<_> = self.server.finalizers.iter().filter(|name| !is_our_finalizer(name)).collect();
+        // If another has removed its own meanwhile this is refused, since none may be added any more.
+        self.patch_fact(json!({ "metadata": { "finalizers": others } })).await
+    }
+
+    pub async fn delete_pod(&self, pod: &Pod) -> Written {
+        self.context.writer.delete(pod, Expected { uid: pod.uid.clone(), version: None }, Dependents::Collect).await?;
+        self.say(self.server.state, &format!("Deleting Pod {}", pod.key.name));
+        Ok(())
+    }
+
+    pub async fn mark_pod(&self, pod: &Pod) -> Written {
+        let annotations = json!({ READY_CONTAINER_ID: pod.game.id });
+        self.context.writer.patch(pod, Part::Main, json!({ "metadata": { "annotations": annotations } })).await
+    }
+}
+
+/// Whether a refusal is for want of room in a quota. One for a Pod that states no resources never passes.
+fn may_pass(refusal: &str) -> bool {
+    refusal.contains("exceeded quota") || refusal.contains("status unknown for quota")
+}

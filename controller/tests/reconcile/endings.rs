@@ -1,0 +1,60 @@
+//! What befalls a Pod reaches its server, however busy that is.
+
+use lanista_api::resources::State;
+use lanista_api::{Kind, keys};
+use serde_json::json;
+
+use super::rig::{Rig, fleet, pass};
+use crate::support::eventually;
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_is_being_deleted_closes_its_server_and_the_match_goes_on() {
+    let rig = Rig::in_memory().await;
+    let controller = rig.start().await;
+    let name = rig.busy_server(&controller).await;
+    rig.patch(Kind::Pod, &name, json!({"metadata": {"finalizers": ["example.com/grace"]}})).await;
+    rig.delete(Kind::Pod, &name).await;
+    pass(60).await;
+    let server = rig.server(&name).await;
+    assert_eq!((server.status.state, server.metadata.label(keys::CLOSED)), (State::Allocated, Some("PodDeleted")));
+    let seats = rig.fleet().await.status.totals.counters["players"];
+    assert_eq!((seats.count, seats.capacity), (3, 3));
+
+    controller.tap.stall(&[]);
+    rig.patch(Kind::Pod, &name, json!({"metadata": {"finalizers": null}})).await;
+    rig.goes(Kind::GameServer, &name).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_server_gets_its_pod_ips_and_is_reopened_when_nothing_closes_it() {
+    let rig = Rig::in_memory().await;
+    let controller = rig.start().await;
+    let name = rig.busy_server(&controller).await;
+    rig.report(&name, json!({"podIPs": [{"ip": "fd00::1"}]})).await;
+    let has_ip = async || rig.server(&name).await.status.addresses.iter().any(|entry| entry.address == "fd00::1");
+    eventually("the address", has_ip).await;
+
+    controller.tap.stall(&[]);
+    rig.patch(Kind::GameServer, &name, json!({"metadata": {"labels": {keys::CLOSED: "PodDeleted"}}})).await;
+    eventually("the label to go", async || rig.server(&name).await.metadata.label(keys::CLOSED).is_none()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ready_game_that_exits_with_zero_is_replaced_though_its_pod_runs_on() {
+    let rig = Rig::in_memory().await;
+    let _controller = rig.start().await;
+    let name = rig.ready_fleet(&fleet(1, "v1")).await.remove(0).metadata.name;
+    rig.exit_game(&name, 0).await;
+    rig.goes(Kind::GameServer, &name).await;
+    rig.settles(&[(1, "v1", State::Ready)]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_ready_again_has_lost_its_last_allocation_id() {
+    let rig = Rig::in_memory().await;
+    let _controller = rig.start().await;
+    let name = rig.ready_fleet(&fleet(1, "v1")).await.remove(0).metadata.name;
+    let left = json!({"metadata": {"annotations": {keys::ALLOCATION_ID: "1"}}, "status": {"state": "RequestReady"}});
+    rig.patch(Kind::GameServer, &name, left).await;
+    assert_eq!(rig.reaches(&name, State::Ready).await.metadata.annotation(keys::ALLOCATION_ID), None);
+}

@@ -1,0 +1,13 @@
+//! The controller on the in-memory store, with simulated nodes and a paused clock.
+
+mod autoscaling;
+mod churn;
+mod confirmation;
+mod endings;
+mod fleets;
+mod rig;
+mod rollouts;
+mod servers;
+#[path = "../../../tests/common/mod.rs"]
+mod support;
+mod tap;

@@ -1,0 +1,77 @@
+//! Tells the autoscaler of the backlog, on a Lease that the first member writes while there is one.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture};
+use lanista_api::ledger::BACKLOG;
+use lanista_api::{Key, Kind, Version, keys};
+use lanista_store::{Part, SharedStore, StoreError};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::context::Context;
+use crate::cache::Shifts;
+
+const NAME: &str = "lanista-ledger";
+const PACE: Duration = Duration::from_millis(500);
+const LIFE: Duration = Duration::from_secs(10);
+const NOTHING: &str = "{}";
+
+#[derive(Default)]
+pub struct Publisher {
+    flight: Option<BoxFuture<'static, Result<String, StoreError>>>,
+    shifts: Shifts,
+    looked: Option<Instant>,
+    /// What was last written, and when. A failed write may have left anything.
+    written: Option<(String, Instant)>,
+}
+
+async fn write(store: SharedStore, key: Key, backlog: String) -> Result<String, StoreError> {
+    let lease = json!({
+        "apiVersion": Kind::Lease.api_version(),
+        "kind": Kind::Lease.name(),
+        "metadata": { "name": key.name, "labels": { keys::MEMBER: "allocator" }, "annotations": { BACKLOG: backlog } },
+        "spec": { "leaseDurationSeconds": LIFE.as_secs() },
+    });
+    match store.get(Kind::Lease, &key).await {
+        Err(StoreError::NotFound) => store.create(Kind::Lease, &key.namespace, lease.to_string().into()).await?,
+        stored => {
+            let (mut stored, mut lease) = (serde_json::from_slice::<Value>(&stored?).unwrap_or_default(), lease);
+            let version: Version =
+                serde_json::from_value(stored["metadata"]["resourceVersion"].take()).unwrap_or_default();
+            // Readers go by a change of version, which a write that changes nothing does not make.
+            lease["spec"]["leaseTransitions"] =
+                json!((stored["spec"]["leaseTransitions"].as_u64().unwrap_or(0) + 1) % 2);
+            store.patch(Kind::Lease, &key, Part::Main, version, lease).await?
+        }
+    };
+    Ok(backlog)
+}
+
+impl Publisher {
+    pub fn tick(&mut self, Context { settings, now, replay, membership, .. }: &Context, kubernetes: &SharedStore) {
+        let is_due = self.flight.is_none() && self.looked.is_none_or(|looked| *now - looked >= PACE);
+        if !(is_due && replay.has_caught_up() && membership.rank() == Some(0)) {
+            return;
+        }
+        self.looked = Some(*now);
+        let mut fleets = self.shifts.by_fleet(replay.cache());
+        // A record that has not waited this long is in Kubernetes before the Lease would be.
+        if replay.cache().oldest().is_none_or(|since| *now - since < PACE / 2) {
+            fleets.clear();
+        }
+        let backlog = json!(fleets).to_string();
+        let (last, at) = self.written.as_ref().map_or((NOTHING, *now), |(last, at)| (last, *at));
+        if backlog != last || (backlog != NOTHING && *now - at >= LIFE / 3) {
+            self.flight = Some(write(kubernetes.clone(), Key::new(&settings.lease_namespace, NAME), backlog).boxed());
+        }
+    }
+
+    /// `None` at once if no write is in flight. It is safe to cancel.
+    pub async fn finish_write(&mut self) -> Option<()> {
+        let outcome = OptionFuture::from(self.flight.as_mut()).await?;
+        (self.flight, self.written) = (None, Some((outcome.unwrap_or_default(), Instant::now())));
+        Some(())
+    }
+}

@@ -1,0 +1,195 @@
+//! Applies the one order to the cache, and shows the result to the engine. No I/O.
+
+use std::time::Duration;
+
+use lanista_api::{Key, Version};
+use lanista_store::{Page, StoreError, WatchEvent};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use crate::cache::{Cache, Server};
+use crate::format::Record;
+use crate::order::{Change, Entry, Order, Step};
+use crate::request::Feed;
+
+/// An engine that falls further behind than this lists the servers again.
+const FEED_EVENTS: usize = 65_536;
+/// With its watch of Kubernetes this far behind a mark, a replica stops serving; after five times as long it lists.
+const BEHIND: Duration = Duration::from_secs(2);
+
+/// What the last session that caught up leaves to the next.
+#[derive(Default)]
+pub struct Past {
+    pub cache: Cache,
+    pub position: Version,
+}
+
+/// What has just happened to a server in the cache.
+pub enum Applied {
+    Changed(Key),
+    Recorded { key: Key, record: Record, had_ended: bool },
+}
+
+pub struct Replay {
+    cache: Cache,
+    order: Order,
+    /// The batch that is being applied, the version of its next record, and the records that are left.
+    batch: Option<(Version, Version, std::vec::IntoIter<Record>)>,
+    /// The cache has every change up to here.
+    position: Version,
+    caught_up: bool,
+    watching: bool,
+    behind_since: Option<Instant>,
+    feed: Option<mpsc::Sender<Result<WatchEvent, StoreError>>>,
+}
+
+impl Replay {
+    /// Goes on from a list at this `resourceVersion`.
+    pub fn new(cache: Cache, listed: u64) -> Self {
+        let (batch, position, caught_up, watching, behind_since, feed) = Default::default();
+        Self { cache, order: Order::new(listed), batch, position, caught_up, watching, behind_since, feed }
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    pub fn order(&self) -> &Order {
+        &self.order
+    }
+
+    pub fn position(&self) -> Version {
+        self.position
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        self.caught_up
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.watching
+    }
+
+    pub fn set_watching(&mut self, watching: bool) {
+        self.watching = watching;
+    }
+
+    pub fn add_change(&mut self, version: u64, change: Change) {
+        self.order.add_change(version, change);
+    }
+
+    pub fn add_entry(&mut self, revision: u64, entry: Entry) {
+        self.order.add_entry(revision, entry);
+    }
+
+    pub fn forget_batch(&mut self, name: &str) {
+        self.cache.spent.remove(name);
+    }
+
+    /// Why the cache cannot be relied on, if it cannot.
+    pub fn trouble(&self, now: Instant) -> Option<StoreError> {
+        let why = match () {
+            () if !self.caught_up => "the ledger is being read",
+            () if !self.watching => "the ledger cannot watch the game servers",
+            () if self.behind_since.is_some_and(|since| now - since >= BEHIND) => "the ledger's watch is behind",
+            () => return None,
+        };
+        Some(StoreError::Unavailable(why.into()))
+    }
+
+    pub fn is_too_far_behind(&self, now: Instant) -> bool {
+        self.behind_since.is_some_and(|since| now - since >= 5 * BEHIND)
+    }
+
+    /// Applies the next change or record that the order allows.
+    pub fn next(&mut self, now: Instant) -> Option<Applied> {
+        loop {
+            if let Some(recorded) = self.next_record() {
+                return Some(recorded);
+            }
+            let Some((version, step)) = self.order.next(self.cache.servers.len()) else {
+                self.behind_since = self.behind_since.or((self.order.held().1 > 0).then_some(now));
+                return None;
+            };
+            self.position = self.position.max(version);
+            match step {
+                Step::Change(Change::Put(key, stored)) => {
+                    self.cache.put(key.clone(), stored, version);
+                    self.show(&key);
+                    return Some(Applied::Changed(key));
+                }
+                Step::Change(Change::Deleted(key)) => {
+                    let gone = self.cache.remove(&key);
+                    gone.into_iter().for_each(|server| self.emit(WatchEvent::Deleted(server.shown_at(version))));
+                    return Some(Applied::Changed(key));
+                }
+                Step::Batch(name, records) => {
+                    self.cache.open(version, name);
+                    self.batch = Some((version, version, records.into_iter()));
+                }
+                Step::BatchDeleted(name) => self.forget_batch(&name),
+                Step::Reached => self.behind_since = None,
+            }
+        }
+    }
+
+    /// The open batch's next record that counts.
+    fn next_record(&mut self) -> Option<Applied> {
+        let (batch, next, records) = self.batch.as_mut()?;
+        for record in records {
+            let (key, version) = (record.key(), *next);
+            next.0 += 1;
+            let had_ended = self.cache.servers.get(&key).is_some_and(Server::has_ended);
+            if self.cache.add(&key, &record, *batch, version) {
+                self.position = self.position.max(version);
+                self.show(&key);
+                return Some(Applied::Recorded { key, record, had_ended });
+            }
+        }
+        self.cache.close(*batch);
+        self.batch = None;
+        None
+    }
+
+    /// The cache has reached this session's own mark, so from here on it is what every other replica's is.
+    pub fn catch_up(&mut self, past: Past) {
+        for (key, server) in &mut self.cache.servers {
+            // A new version tells the engine that a write on the old one can no longer land, which for a write
+            // to Kubernetes is true only if the server has changed there.
+            let known = past.cache.servers.get(key).filter(|old| old.stored.version == server.stored.version);
+            let same = known.filter(|old| old.shown == server.shown_at(old.version));
+            server.version = same.map_or(self.position, |old| old.version);
+            server.shown = same.map_or_else(|| server.shown_at(self.position), |old| old.shown.clone());
+        }
+        self.caught_up = true;
+    }
+
+    pub fn into_past(self) -> Option<Past> {
+        self.caught_up.then_some(Past { cache: self.cache, position: self.position })
+    }
+
+    fn show(&mut self, key: &Key) {
+        if let Some(server) = self.cache.servers.get(key).filter(|_| self.feed.is_some()) {
+            self.emit(WatchEvent::Put(server.shown.clone()));
+        }
+    }
+
+    fn emit(&mut self, event: WatchEvent) {
+        self.feed.take_if(|feed| feed.try_send(Ok(event)).is_err());
+    }
+
+    pub fn cut_feed(&mut self, why: StoreError) {
+        self.feed.take().inspect(|feed| drop(feed.try_send(Err(why))));
+    }
+
+    pub fn list(&mut self, whole: bool) -> (Page, Option<Feed>) {
+        let mut page = Page { objects: Vec::new(), version: self.position, next: None };
+        if !whole {
+            return (page, None);
+        }
+        page.objects = self.cache.servers.values().map(|server| server.shown.clone()).collect();
+        let (sender, feed) = mpsc::channel(FEED_EVENTS);
+        self.feed = Some(sender);
+        (page, Some(feed))
+    }
+}
