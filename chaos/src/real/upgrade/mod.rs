@@ -133,8 +133,9 @@ fn grants(history: &History) -> impl Iterator<Item = (&Call, &str, u64)> {
 fn running(history: &History) -> Vec<Wish> {
     let goes_on = |name: &str, id: u64| {
         history.latest(name).is_some_and(|server| {
-            server.is(State::Allocated)
-                && (server.pool == Pool::Rooms || server.journal.last().is_some_and(|entry| entry.id == id))
+            // Every request here has a key. An entry without one is a pin, and begins no match.
+            let latest = server.journal.iter().rfind(|entry| entry.key.is_some());
+            server.is(State::Allocated) && (server.pool == Pool::Rooms || latest.is_some_and(|entry| entry.id == id))
         })
     };
     let wishes = grants(history).filter(|(_, name, id)| goes_on(name, *id));
