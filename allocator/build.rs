@@ -1,8 +1,12 @@
-//! Generates the peers' gRPC service.
+//! Generates the peers' messages and their gRPC service.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["peer.proto"], ["proto"])?;
-    tonic_prost_build::configure().bytes(".").compile_fds(files)?;
+    let mut files = protox::compile(["peer.proto"], ["proto", "../api/proto"])?;
+    files.file.iter_mut().filter(|file| file.package() == "allocation").for_each(|file| file.service.clear());
+    tonic_prost_build::configure()
+        .btree_map(".")
+        .extern_path(".allocation", "::lanista_api::proto")
+        .compile_fds(files)?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Generates the allocation API's messages, client, server and JSON form, with no `protoc`.
+//! Generates the messages, clients and servers of the allocation API and the ledger, with no `protoc`.
 
 use std::path::PathBuf;
 
@@ -10,6 +10,9 @@ const EXTERNAL: [(&str, &str); 2] =
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
+    let ledger = protox::compile(["ledger.proto"], ["proto"])?;
+    tonic_prost_build::configure().build_transport(false).compile_fds(ledger)?;
+
     let files = protox::compile(["allocation.proto"], ["proto"])?;
     let descriptors = files.encode_to_vec();
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("allocation.bin"), &descriptors)?;

@@ -163,9 +163,9 @@ struct Batches {
     max_pod_pending_count: usize,
 }
 
-fn ranges(text: &str) -> Result<Ranges, String> {
+fn ranges(text: &str) -> anyhow::Result<Ranges> {
     let ranges: Option<Ranges> = serde_json::from_str(if text.trim().is_empty() { "null" } else { text })
-        .map_err(|error| format!(r#"must be like {{"name": [5000, 6000]}}: {error}"#))?;
+        .map_err(|error| anyhow::anyhow!(r#"must be like {{"name": [5000, 6000]}}: {error}"#))?;
     Ok(ranges.unwrap_or_default())
 }
 
@@ -238,7 +238,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let controller = Controller::new(store.clone(), settings, &registry)?;
     let candidacy = election::Settings::new(args.service.lease_namespace(), args.service.identity());
     let election = Election::new(store.clone(), store.client(lanista_api::Kind::Lease, &candidacy.lease)?, candidacy);
-    let leadership = election.leadership().subscribe().into();
+    let leadership = election.leadership();
 
     let (warm, closing) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
     let mut listeners = tokio::task::JoinSet::new();

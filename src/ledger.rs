@@ -9,9 +9,9 @@ use anyhow::Context;
 use clap::value_parser;
 use lanista_ledger::etcd::Etcd;
 use lanista_ledger::{Ledger, Settings};
+use lanista_serve::Listener;
 use lanista_store::SharedStore;
 use prometheus::Registry;
-use tokio::net::TcpListener;
 
 use crate::service;
 use crate::time::up_to_a_day;
@@ -118,15 +118,14 @@ impl Args {
         own_ip: impl Future<Output = IpAddr>,
         kubernetes: &SharedStore,
         registry: &Registry,
-    ) -> anyhow::Result<Option<(Ledger, TcpListener)>> {
+    ) -> anyhow::Result<Option<(Ledger, Listener)>> {
         if self.ledger.is_empty() {
             anyhow::ensure!(!self.ledger_drain, "--ledger-drain needs --ledger: the ledger that is to be drained");
             return Ok(None);
         }
         let (etcd, bind) = (self.etcd()?, SocketAddr::new(service.bind, self.ledger_port));
-        let listener =
-            lanista_serve::socket::tcp(bind).with_context(|| format!("--ledger-port: cannot listen on {bind}"))?;
-        let address = SocketAddr::new(own_ip.await, listener.local_addr()?.port());
+        let listener = Listener::bind(bind).map_err(|error| anyhow::anyhow!("--ledger-port: {error}"))?;
+        let address = SocketAddr::new(own_ip.await, listener.address().port());
         tracing::info!(%address, "serving sidecars");
         let mut settings = Settings::new(service.identity(), address.to_string());
         settings.service_address.clone_from(&self.ledger_service);

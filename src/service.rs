@@ -149,13 +149,13 @@ impl std::str::FromStr for Port {
 struct FeatureGates(Vec<(String, bool)>);
 
 impl std::str::FromStr for FeatureGates {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> anyhow::Result<Self> {
         let gate = |entry: &str| match entry.split_once('=') {
             Some((name, "true" | "True" | "TRUE" | "t" | "T" | "1")) => Ok((name.to_owned(), true)),
             Some((name, "false" | "False" | "FALSE" | "f" | "F" | "0")) => Ok((name.to_owned(), false)),
-            _ => Err(format!("{} must be NAME=true or NAME=false", syntax::quoted(entry))),
+            _ => Err(anyhow::anyhow!("{} must be NAME=true or NAME=false", syntax::quoted(entry))),
         };
         text.split('&').map(str::trim).filter(|entry| !entry.is_empty()).map(gate).collect::<Result<_, _>>().map(Self)
     }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use lanista_api::syntax;
 
-pub fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> anyhow::Result<Duration> {
     let signed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
     let parsed = signed.and_then(|signed| signed.try_into().ok());
-    parsed.ok_or_else(|| format!("{} is not a duration such as 500ms, 5s or 2m", syntax::quoted(text)))
+    parsed.ok_or_else(|| anyhow::anyhow!("{} is not a duration such as 500ms, 5s or 2m", syntax::quoted(text)))
 }
 
 pub fn up_to_a_day(text: &str) -> Result<Duration, &'static str> {

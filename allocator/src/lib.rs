@@ -14,7 +14,7 @@ mod request;
 
 pub use engine::{Engine, Replica, Settings, Shard};
 pub use local_network::LocalNetwork;
-pub use peer::{ConnectError, GrpcNetwork, Link, Network};
+pub use peer::{Accepted, ConnectError, Dialled, GrpcNetwork, Link, Network};
 pub use request::{AllocateError, Allocator, Request};
 
 /// A fixed hasher makes the order of iteration, and so a seeded simulation, repeatable.

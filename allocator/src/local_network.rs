@@ -6,11 +6,9 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 
 use crate::Replica;
-use crate::peer::{ConnectError, FRAMES, Link, Network};
+use crate::peer::{Accepted, ConnectError, Dialled, Link, Network};
 
 #[derive(Clone, Default)]
 pub struct LocalNetwork {
@@ -25,11 +23,11 @@ impl LocalNetwork {
 }
 
 impl Network for LocalNetwork {
-    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, ConnectError>> {
-        let ((asks, asked), (tells, told)) = (mpsc::channel(FRAMES), mpsc::channel(FRAMES));
-        let theirs = Link { sender: tells, receiver: ReceiverStream::new(asked).boxed() };
+    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Dialled, ConnectError>> {
+        let ((asks, asked), (tells, told)) = (Dialled::channel(), Accepted::channel());
+        let theirs = Link { sender: tells, receiver: asked.boxed() };
         let accepted = self.replicas.lock().get(address).is_some_and(|replica| replica.accept(theirs));
-        let ours = Link { sender: asks, receiver: ReceiverStream::new(told).boxed() };
+        let ours = Link { sender: asks, receiver: told.boxed() };
         std::future::ready(if accepted { Ok(ours) } else { Err(ConnectError::Refused) }).boxed()
     }
 }

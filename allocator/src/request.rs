@@ -2,7 +2,6 @@
 
 use futures::future::BoxFuture;
 use lanista_api::allocation::{Allocation, AllocationSpec, Explanation};
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 /// A request that has passed validation.
@@ -35,7 +34,7 @@ pub trait Allocator: Send + Sync + 'static {
     fn is_ready(&self) -> bool;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AllocateError {
     /// The text is Agones's, which clients match on.

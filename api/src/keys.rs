@@ -35,3 +35,7 @@ pub const SDK_TURN: &str = "lanista.dev/sdk-turn";
 pub const MEMBER: &str = "lanista.dev/member";
 /// Annotation on a membership Lease: a JSON object from `<namespace>/<fleet>` to the requests that wait for it.
 pub const WAITERS: &str = "lanista.dev/waiters";
+/// Annotation on servers: the fingerprint of their sidecar's secret.
+pub const SDK_KEY: &str = "lanista.dev/sdk-key";
+/// Annotation on servers: the id of the sidecar's latest write. The game never sees it.
+pub const SDK_WRITE: &str = "lanista.dev/sdk-write";

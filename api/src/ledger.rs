@@ -3,9 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::resources::{Aggregate, State, Totals};
 
@@ -15,14 +13,17 @@ pub const ENROLMENT: &str = "lanista.dev/ledger";
 pub const INVITATION: &str = "lanista.dev/ledger-invitation";
 /// Annotation with which the controller asks to end an enrolled server: a [`Claim`].
 pub const CLAIM: &str = "lanista.dev/claim";
-/// Annotation on servers: the fingerprint of the secret that their sidecar shows to the ledger.
-pub const SDK_KEY: &str = "lanista.dev/sdk-key";
-/// Annotation on servers: the id of the sidecar's latest write. The game never sees it.
-pub const SDK_WRITE: &str = "lanista.dev/sdk-write";
 /// Annotation on a Lease: a JSON object from `<namespace>/<fleet>` to what the backlog adds to the fleet's totals.
 pub const BACKLOG: &str = "lanista.dev/backlog";
-/// The longest line between a sidecar and the ledger.
-pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+#[allow(clippy::all, unreachable_pub)]
+pub mod proto {
+    tonic::include_proto!("lanista.ledger.v1");
+
+    /// The metadata that holds a [`Hello`].
+    pub const HELLO: &str = "hello-bin";
+    pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+}
 
 /// How far a server's records go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,55 +144,6 @@ pub fn shift(totals: &mut Totals, by: &Totals) {
             };
         }
     }
-}
-
-/// From a sidecar, one to a line.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum FromSidecar {
-    /// With `stay`, the sidecar could not reach the server's owner, and asks whoever answers to serve it.
-    Hello { namespace: String, name: String, term: u64, secret: String, stay: bool },
-    /// Asks that the merge patch be the server's record with this number. Whichever record gets it is sent back.
-    Write { number: u64, patch: Value },
-}
-
-/// To a sidecar, one to a line. An empty line only shows that the replica is alive.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ToSidecar {
-    /// The server will be enrolled, if the connection lasts until then. Nothing else follows on it.
-    Enrolling,
-    /// Follows the records that Kubernetes does not hold yet.
-    Attached {
-        count: u64,
-        /// Whether this replica takes a write that removes the allocation's id. One that does not would refuse it whole.
-        #[serde(default)]
-        takes_removals: bool,
-    },
-    Record {
-        number: u64,
-        patch: Box<RawValue>,
-    },
-    /// The write can never be taken.
-    Invalid {
-        number: u64,
-        why: String,
-    },
-    /// The server's owner is at this address. The connection ends.
-    Moved {
-        address: String,
-    },
-    /// The connection ends, and a later one may fare better.
-    Refused {
-        why: String,
-    },
-}
-
-/// A message and its line's end.
-pub fn line(message: &impl Serialize) -> Vec<u8> {
-    let mut line = serde_json::to_vec(message).unwrap_or_default();
-    line.push(b'\n');
-    line
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The ceilings under everything else: what one conditional write costs in each store.
 
+use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -11,8 +12,30 @@ use crate::report::Report;
 use crate::support::{self, allocation_patch, bare_writes, key_of, parse, ready_servers, version_of};
 
 pub async fn run(report: &mut Report) {
+    merge_patch(report);
     in_memory(report).await;
     on_kubernetes(report).await;
+}
+
+/// What `lanista_store::merge` saves over the library, on each record that a replica applies.
+fn merge_patch(report: &mut Report) {
+    let (turns, patch) = (report.size(50_000, 100), allocation_patch().to_string());
+    let server = ready_servers("blue", 1, 40).next().unwrap().to_string();
+    let time = |merge: &dyn Fn(&[u8], &str) -> usize| {
+        let start = Instant::now();
+        (0..turns).for_each(|_| _ = black_box(merge(black_box(server.as_bytes()), &patch)));
+        start.elapsed() / turns
+    };
+    let ours = time(&|object, patch| lanista_store::merge::splice(object, patch).len());
+    let library = time(&|object, patch| {
+        let mut tree = parse(object);
+        json_patch::merge(&mut tree, &parse(patch.as_bytes()));
+        tree.to_string().len()
+    });
+    report.note(
+        format!("a merge patch on {} bytes; with json-patch", server.len()),
+        format!("{ours:.1?}; {library:.1?}"),
+    );
 }
 
 async fn in_memory(report: &mut Report) {

@@ -10,11 +10,24 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use self::Unsettled::Still;
 pub(crate) use crate::history::wish::*;
 use crate::history::{Log, Revision};
 
 /// Label on everything that one run creates.
 const RUN: &str = "chaos.lanista.dev/run";
+
+/// Why a run has not come to rest.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unsettled {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Metrics(#[from] prometheus::Error),
+    /// What is out of place, for the report.
+    #[error("{0}")]
+    Still(String),
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Workload {
@@ -117,14 +130,14 @@ impl Workload {
     }
 
     /// Says which server Kubernetes does not hold as the ledger has it, if any.
-    pub async fn projected(&self, store: &SharedStore, log: &Log) -> Result<(), String> {
-        let page = store.list(Kind::GameServer, &self.scope(), 0, None).await.map_err(|error| error.to_string())?;
+    pub async fn projected(&self, store: &SharedStore, log: &Log) -> Result<(), Unsettled> {
+        let page = store.list(Kind::GameServer, &self.scope(), 0, None).await?;
         let history = log.lock();
         let facts = |it: &Revision| (it.state, it.players, it.left, it.marks.clone(), it.journal.clone(), it.confirmed);
         for object in &page.objects {
-            let stored = Revision::decode(object).map_err(|error| error.to_string())?;
+            let stored = Revision::decode(object).map_err(unreadable)?;
             if history.latest(&stored.name).is_none_or(|latest| facts(latest) != facts(&stored)) {
-                return Err(format!("Kubernetes is behind the ledger, with {stored}"));
+                return Err(Still(format!("Kubernetes is behind the ledger, with {stored}")));
             }
         }
         Ok(())
@@ -145,18 +158,18 @@ impl Workload {
     }
 
     /// Says what is still out of place, if anything.
-    pub async fn settled(&self, store: &SharedStore, log: &Log) -> Result<(), String> {
+    pub async fn settled(&self, store: &SharedStore, log: &Log) -> Result<(), Unsettled> {
         if let Some(server) = log.lock().current().find(is_restless) {
-            return Err(format!("{} is still {}", server.name, server.condition()));
+            return Err(Still(format!("{} is still {}", server.name, server.condition())));
         }
         let fleets: Vec<Fleet> = list(store, Kind::Fleet, &self.scope()).await?;
         let pods: Vec<Named> = list(store, Kind::Pod, &self.scope()).await?;
         let history = log.lock();
         if let Some(pod) = pods.iter().find(|pod| !history.present.contains_key(pod.metadata.name.as_str())) {
-            return Err(format!("the Pod {} has no server", pod.metadata.name));
+            return Err(Still(format!("the Pod {} has no server", pod.metadata.name)));
         }
         if pods.len() != history.present.len() {
-            return Err(format!("{} servers have {} Pods", history.present.len(), pods.len()));
+            return Err(Still(format!("{} servers have {} Pods", history.present.len(), pods.len())));
         }
         let fleets: BTreeMap<_, _> = fleets.iter().map(|fleet| (fleet.metadata.key(), fleet)).collect();
         for (pool, fleet) in Pool::ALL.into_iter().filter_map(|pool| Some((pool, fleets.get(&self.fleet_key(pool))?))) {
@@ -171,16 +184,18 @@ impl Workload {
             let size = if wanted > 0 { wanted.max(old.count() as i32 + 1) } else { 0 };
             let is_at_surge = ready == 0 && allocated >= wanted + (wanted + 3) / 4;
             if ready != (size - allocated).max(0) && !is_at_surge {
-                return Err(format!("{name} wants {wanted} servers, and has {ready} Ready and {allocated} Allocated"));
+                return Err(Still(format!(
+                    "{name} wants {wanted} servers, and has {ready} Ready and {allocated} Allocated"
+                )));
             }
             if let Some(old) = members().find(|server| server.is(State::Ready) && Some(server.template) != template) {
-                return Err(format!("{} is Ready with an old template", old.name));
+                return Err(Still(format!("{} is Ready with an old template", old.name)));
             }
             let told = (status.ready_replicas, status.allocated_replicas);
             if told != (ready, allocated) {
-                return Err(format!(
+                return Err(Still(format!(
                     "{name} has {ready} Ready and {allocated} Allocated, and its status says {told:?}"
-                ));
+                )));
             }
         }
         Ok(())
@@ -199,7 +214,7 @@ pub(crate) struct Named {
 impl Named {
     pub async fn get(store: &SharedStore, kind: Kind, key: &Key) -> Result<ObjectMeta, StoreError> {
         let named = serde_json::from_slice::<Self>(&store.get(kind, key).await?);
-        named.map(|named| named.metadata).map_err(|error| StoreError::Invalid(error.to_string()))
+        named.map(|named| named.metadata).map_err(unreadable)
     }
 }
 
@@ -207,10 +222,13 @@ pub(crate) async fn list<T: DeserializeOwned>(
     store: &SharedStore,
     kind: Kind,
     scope: &Scope,
-) -> Result<Vec<T>, String> {
-    let page = store.list(kind, scope, 0, None).await.map_err(|error| format!("cannot list {kind}s: {error}"))?;
-    let read = |object: &bytes::Bytes| serde_json::from_slice(object).map_err(|error| format!("a {kind}: {error}"));
-    page.objects.iter().map(read).collect()
+) -> Result<Vec<T>, StoreError> {
+    let page = store.list(kind, scope, 0, None).await?;
+    page.objects.iter().map(|object| serde_json::from_slice(object).map_err(unreadable)).collect()
+}
+
+fn unreadable(error: serde_json::Error) -> StoreError {
+    StoreError::Invalid(error.to_string())
 }
 
 /// Patches an object whatever its version.

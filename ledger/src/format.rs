@@ -40,14 +40,14 @@ impl Identity {
         })
     }
 
-    /// The certificate and its key.
-    pub fn der(&self) -> [Vec<u8>; 2] {
-        [&self.certificate, &self.key].map(|text| BASE64_STANDARD.decode(text).unwrap_or_default())
+    pub fn tls(&self) -> Result<lanista_serve::Identity, lanista_serve::Error> {
+        let pem = |label, text| format!("-----BEGIN {label}-----\n{text}\n-----END {label}-----\n").into_bytes();
+        lanista_serve::Identity::pem(&pem("CERTIFICATE", &self.certificate), &pem("PRIVATE KEY", &self.key))
     }
 
     /// Tells this ledger from any other.
     pub fn fingerprint(&self) -> String {
-        fingerprint(digest(&SHA256, &self.der()[0]).as_ref())
+        fingerprint(digest(&SHA256, &BASE64_STANDARD.decode(&self.certificate).unwrap_or_default()).as_ref())
     }
 }
 

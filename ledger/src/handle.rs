@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::pending;
-use lanista_store::{Retry, SharedStore};
+use futures::stream::BoxStream;
+use lanista_api::ledger::proto::{Hello, Record, Update};
+use lanista_serve::Listener;
+use lanista_store::{Retry, SharedStore, StoreError};
 use prometheus::Registry;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -55,14 +56,20 @@ impl Ledger {
     }
 
     /// Serves sidecars over TLS until it is dropped.
-    pub async fn serve_sidecars(self, listener: TcpListener) {
-        listener::listen(self.0, listener).await;
+    pub async fn serve_sidecars(self, listener: Listener) {
+        if let Err(error) = listener::listen(self.0, listener).await {
+            tracing::error!(%error, "cannot use the ledger's certificate");
+        }
     }
 
-    /// Serves one sidecar, with no TLS.
+    /// Serves one sidecar, with no network.
     #[doc(hidden)]
-    pub async fn serve_sidecar(self, stream: impl AsyncRead + AsyncWrite + Send) {
-        listener::serve(&self.0, stream).await;
+    pub async fn attach(
+        self,
+        hello: Hello,
+        records: BoxStream<'static, Record>,
+    ) -> Result<BoxStream<'static, Update>, tonic::Status> {
+        listener::attach(self.0, hello, records).await
     }
 
     /// Runs until `stop`. Servers are enrolled only while `is_serving`, so a replica that is kept from serving
@@ -104,7 +111,7 @@ impl Ledger {
                 (while_full, is_full) = (quota::empty_backlog(shared, random.fork()).boxed(), true);
             }
             shared.metrics.breaks.inc();
-            *shared.session.lock() = Err(format!("the ledger is unavailable: {why}"));
+            *shared.session.lock() = Err(StoreError::Unavailable(format!("the ledger is unavailable: {why}")));
             if reported.as_ref().is_none_or(|(last, at)| *last != why || at.elapsed() > REPORT_EVERY) {
                 tracing::warn!(error = ?why.to_string(), "cannot follow the ledger; trying again");
                 reported = Some((why, Instant::now()));

@@ -1,133 +1,81 @@
-//! The port on which sidecars hear of their servers' records, and ask for new ones.
+//! The gRPC service through which sidecars hear of their servers' records, and ask for new ones.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::ready;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
 use lanista_api::Key;
-use lanista_api::ledger::{FromSidecar, MAX_LINE_BYTES, ToSidecar, fingerprint, line};
-use nix::sys::resource::{Resource, getrlimit};
+use lanista_api::ledger::fingerprint;
+use lanista_api::ledger::proto::ledger_server::{Ledger, LedgerServer};
+use lanista_api::ledger::proto::{HELLO, Hello, MAX_MESSAGE_BYTES, Record, Update};
+use lanista_serve::{Limits, Listener, ServerTls};
+use prost::Message;
 use ring::digest::{SHA256, digest};
-use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, mpsc};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
-use tokio_rustls::TlsAcceptor;
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic::{Response, Status, Streaming};
 
-use crate::format::Identity;
-use crate::request::{Hello, Request};
+use crate::request::{Request, Sidecar};
 use crate::shared::Shared;
 
-const CONNECTIONS: u64 = 100_000;
-/// The process's other listeners, and its own calls, need descriptors too.
-const SHARE_OF_DESCRIPTORS: u64 = 3;
-/// The most handshakes at a time. After a restart every sidecar comes at once, and allocation must go on.
-const HANDSHAKES: usize = 256;
-const GREETING_TIME: Duration = Duration::from_secs(3);
-const HELLO_BYTES: usize = 1024;
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// A sidecar that lets more messages than this pile up loses its connection.
+/// A sidecar that lets more messages than this pile up loses its stream.
 const MESSAGES: usize = 256;
 
-fn acceptor(identity: &Identity) -> Result<TlsAcceptor, rustls::Error> {
-    #[allow(deprecated, reason = "kube uses ring too, and one provider is enough")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let [certificate, key] = identity.der();
-    let mut config = ServerConfig::builder_with_provider(provider)
-        .with_protocol_versions(&[&rustls::version::TLS13])?
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
-    config.send_tls13_tickets = 0;
-    Ok(Arc::new(config).into())
+pub async fn listen(shared: Arc<Shared>, listener: Listener) -> Result<(), lanista_serve::Error> {
+    let mut limits = Limits::default();
+    (limits.connections, limits.streams) = (100_000, 1);
+    // After a restart every sidecar comes at once, and allocation must go on.
+    (limits.handshakes, limits.first_request) = (256, Duration::from_secs(3));
+    // A sidecar says nothing for hours, so only an unanswered ping shows that the way to it is cut.
+    (limits.ping, limits.pong) = (HEARTBEAT, HEARTBEAT);
+    let tls = ServerTls::new(shared.identity().await.tls()?, None)?;
+    let service = LedgerServer::new(Service(shared)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    listener.tls(tls).limits(limits).serve(Routes::new(service).into_axum_router(), CancellationToken::new()).await;
+    Ok(())
 }
 
-pub async fn listen(shared: Arc<Shared>, listener: TcpListener) {
-    let acceptor = match acceptor(shared.identity().await) {
-        Ok(acceptor) => acceptor,
-        Err(error) => return tracing::error!(%error, "cannot use the ledger's certificate"),
-    };
-    let most = getrlimit(Resource::RLIMIT_NOFILE)
-        .map_or(CONNECTIONS, |(soft, _)| CONNECTIONS.min(soft / SHARE_OF_DESCRIPTORS));
-    let (mut connections, handshakes) = (JoinSet::new(), Arc::new(Semaphore::new(HANDSHAKES)));
-    while let Ok(turn) = handshakes.clone().acquire_owned().await {
-        while connections.try_join_next().is_some() {}
-        match listener.accept().await {
-            Ok((stream, _)) if (connections.len() as u64) < most => {
-                let (shared, acceptor) = (shared.clone(), acceptor.clone());
-                connections.spawn(async move {
-                    // It fails only on a socket that is already closed, which the handshake then reports.
-                    _ = stream.set_nodelay(true);
-                    // A sidecar sends no heartbeats, so only ours, unacknowledged, show that the way to it is cut.
-                    #[cfg(target_os = "linux")]
-                    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(2 * HEARTBEAT));
-                    let stream = timeout(GREETING_TIME, Box::pin(acceptor.accept(stream))).await;
-                    drop(turn);
-                    if let Ok(Ok(stream)) = stream {
-                        serve(&shared, stream).await;
-                    }
-                });
-            }
-            Ok(_) => {}
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a sidecar's connection");
-                sleep(Duration::from_millis(200)).await;
-            }
-        }
+struct Service(Arc<Shared>);
+
+#[tonic::async_trait]
+impl Ledger for Service {
+    type AttachStream = BoxStream<'static, Result<Update, Status>>;
+
+    async fn attach(&self, call: tonic::Request<Streaming<Record>>) -> Result<Response<Self::AttachStream>, Status> {
+        let hello = call.metadata().get_bin(HELLO).and_then(|hello| Hello::decode(hello.to_bytes().ok()?).ok());
+        let hello = hello.ok_or_else(|| Status::invalid_argument(format!("the metadata {HELLO} must hold a Hello")))?;
+        let records = call.into_inner().scan((), |(), record| ready(record.ok()));
+        Ok(Response::new(attach(self.0.clone(), hello, records).await?.map(Ok).boxed()))
     }
 }
 
-pub async fn serve(shared: &Shared, stream: impl AsyncRead + AsyncWrite) {
-    let (reader, writer) = tokio::io::split(stream);
-    let mut writer = std::pin::pin!(writer);
-    let mut lines =
-        std::pin::pin!(FramedRead::with_capacity(reader, LinesCodec::new_with_max_length(HELLO_BYTES), 512));
-    let Ok(Some(Ok(first))) = timeout(GREETING_TIME, lines.next()).await else { return };
-    let Ok(FromSidecar::Hello { namespace, name, term, secret, stay }) = serde_json::from_str(&first) else { return };
+pub async fn attach(
+    shared: Arc<Shared>,
+    Hello { namespace, name, term, secret, stay }: Hello,
+    records: impl Stream<Item = Record> + Send + 'static,
+) -> Result<BoxStream<'static, Update>, Status> {
     let (key, sdk_key) = (Key::new(namespace, name), fingerprint(digest(&SHA256, secret.as_bytes()).as_ref()));
-    let (sender, mut messages) = mpsc::channel(MESSAGES);
+    let (sender, mut answers) = mpsc::channel(MESSAGES);
     let link = sender.downgrade();
-    if let Err(error) =
-        shared.send(Request::Attach(Hello { key: key.clone(), term, sdk_key, stay, sender, at: Instant::now() })).await
-    {
-        _ = timeout(GREETING_TIME, writer.write_all(&line(&ToSidecar::Refused { why: error.to_string() }))).await;
-        return;
-    }
-    let mut tell = async |message: &[u8]| {
-        let send = async { writer.write_all(message).await.and(writer.flush().await) };
-        timeout(HEARTBEAT, send).await.is_ok_and(|sent| sent.is_ok())
-    };
-    // Nothing more is read from a caller until the session has let it in.
-    let Some(answer) = messages.recv().await else { return };
-    if !tell(&answer).await || link.strong_count() == 0 {
-        return;
-    }
-    *lines.as_mut().get_mut().decoder_mut() = LinesCodec::new_with_max_length(MAX_LINE_BYTES);
-    let speak = async {
-        while let Some(message) = timeout(HEARTBEAT, messages.recv()).await.unwrap_or_else(|_| Some("\n".into())) {
-            if !tell(&message).await {
-                break;
-            }
-        }
-    };
-    let hear = async {
-        while let Some(Ok(text)) = lines.next().await {
-            let (Ok(FromSidecar::Write { number, patch }), Some(sender)) =
-                (serde_json::from_str(&text), link.upgrade())
-            else {
-                continue;
-            };
+    let sidecar = Sidecar { key: key.clone(), term, sdk_key, stay, sender, at: Instant::now() };
+    shared.send(Request::Attach(sidecar)).await.map_err(|error| Status::unavailable(error.to_string()))?;
+    let first = answers.recv().await.ok_or_else(|| Status::unavailable("the ledger is being read again"))??;
+    let later = stream::unfold(answers, async |mut answers| {
+        let answer = timeout(HEARTBEAT, answers.recv()).await.unwrap_or_else(|_| Some(Ok(vec![Update::default()])));
+        Some((stream::iter(answer?.ok()?), answers))
+    });
+    let hear = async move {
+        let mut records = std::pin::pin!(records);
+        while let Some(Record { number, patch }) = records.next().await {
+            let Some(sender) = link.upgrade() else { continue };
             if shared.send(Request::SdkWrite { key: key.clone(), sender, number, patch }).await.is_err() {
                 break;
             }
         }
     };
-    tokio::select! {
-        biased;
-        () = speak => {}
-        () = hear => {}
-    }
+    Ok(stream::iter(first).chain(later.flatten().take_until(hear)).boxed())
 }

@@ -2,22 +2,36 @@
 
 use std::collections::BTreeMap;
 
-use lanista_api::ledger::SDK_WRITE;
 use lanista_api::resources::{Counter, List, State};
 use lanista_api::{keys, syntax};
+use lanista_store::merge::splice;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::cache::{Server, splice};
+use crate::cache::Server;
 
 /// What Kubernetes allows, less room for the ledger's own annotations.
 const ANNOTATION_BYTES: usize = 255 * 1024;
-/// Under the limits of etcd, and of a line to a sidecar.
+/// Under the limits of etcd, and of a message to a sidecar.
 const OBJECT_BYTES: usize = 900 * 1024;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("metadata.annotations: Too long: must have at most {ANNOTATION_BYTES} bytes")]
+    AnnotationsTooLong,
+    #[error("the game server's metadata and status must have at most {OBJECT_BYTES} bytes")]
+    TooLarge,
+    #[error(transparent)]
+    Unreadable(#[from] serde_json::Error),
+    #[error("{}: is not the SDK's to set", syntax::quoted(.0))]
+    NotTheSdks(String),
+    #[error("{}: {}", syntax::quoted(.0), .1)]
+    Syntax(String, syntax::SyntaxError),
+}
+
 /// An allocation is answered before Kubernetes has seen it, so what Kubernetes would refuse is refused here.
-pub fn check_size(server: &Server, patch: &RawValue) -> Result<(), String> {
+pub fn check_size(server: &Server, patch: &RawValue) -> Result<(), Error> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Object {
@@ -34,9 +48,9 @@ pub fn check_size(server: &Server, patch: &RawValue) -> Result<(), String> {
     let after = splice(&server.shown, patch.get());
     let Object { metadata } = serde_json::from_slice(&after).unwrap_or_default();
     if metadata.annotations.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > ANNOTATION_BYTES {
-        return Err(format!("metadata.annotations: Too long: must have at most {ANNOTATION_BYTES} bytes"));
+        return Err(Error::AnnotationsTooLong);
     } else if after.len().max(patch.get().len()) > OBJECT_BYTES {
-        return Err(format!("the game server's metadata and status must have at most {OBJECT_BYTES} bytes"));
+        return Err(Error::TooLarge);
     }
     Ok(())
 }
@@ -66,23 +80,26 @@ struct SdkStatus {
     lists: BTreeMap<String, List>,
 }
 
-pub fn check_sdk_patch(patch: &Value) -> Result<(), String> {
-    let SdkPatch { mut metadata, status } = SdkPatch::deserialize(patch).map_err(|error| error.to_string())?;
-    let fault = |name: &str, why: &dyn std::fmt::Display| format!("{}: {why}", syntax::quoted(name));
+/// Returns the patch as it was checked, whatever repeated names or spaces its text had.
+pub fn read_sdk_patch(text: &str) -> Result<Box<RawValue>, Error> {
+    let patch: Value = serde_json::from_str(text)?;
+    let SdkPatch { mut metadata, status } = SdkPatch::deserialize(&patch)?;
     // A game that ends its match removes the id, and may not set one.
     metadata.annotations.retain(|name, value| name != keys::ALLOCATION_ID || value.is_some());
     let is_the_games =
-        |name: &str| name.starts_with(keys::SDK_PREFIX) || [SDK_WRITE, keys::LAST_ALLOCATED].contains(&name);
+        |name: &str| name.starts_with(keys::SDK_PREFIX) || [keys::SDK_WRITE, keys::LAST_ALLOCATED].contains(&name);
     if let Some(name) = metadata.labels.keys().chain(metadata.annotations.keys()).find(|name| !is_the_games(name)) {
-        return Err(fault(name, &"is not the SDK's to set"));
+        return Err(Error::NotTheSdks(name.clone()));
     }
     for (name, value) in &metadata.labels {
-        syntax::label_key(name).and(syntax::label_value(value)).map_err(|why| fault(name, &why))?;
+        syntax::label_key(name).and(syntax::label_value(value)).map_err(|why| Error::Syntax(name.clone(), why))?;
     }
-    metadata.annotations.keys().try_for_each(|name| syntax::annotation_key(name).map_err(|why| fault(name, &why)))?;
+    for name in metadata.annotations.keys() {
+        syntax::annotation_key(name).map_err(|why| Error::Syntax(name.clone(), why))?;
+    }
     match status.state {
-        Some(state) if state < State::RequestReady => Err(fault(state.as_str(), &"is not a state that the SDK sets")),
-        _ => Ok(()),
+        Some(state) if state < State::RequestReady => Err(Error::NotTheSdks(state.to_string())),
+        _ => Ok(serde_json::value::to_raw_value(&patch)?),
     }
 }
 
@@ -96,7 +113,9 @@ mod tests {
     fn a_sidecar_may_change_only_what_the_sdk_can() {
         let annotations = |name: &str| json!({ "metadata": { "annotations": { name: "x" } } });
         let counter = json!({ "status": { "state": "Allocated", "counters": { "a": { "count": 1, "capacity": 2 } } } });
-        assert_eq!((check_sdk_patch(&annotations(keys::ACK)), check_sdk_patch(&counter)), (Ok(()), Ok(())));
+        for patch in [annotations(keys::ACK), counter] {
+            assert_eq!(read_sdk_patch(&format!("{patch:#}")).unwrap().get(), patch.to_string());
+        }
         for (patch, cause) in [
             (annotations(keys::ALLOCATION_ID), "is not the SDK's to set"),
             (annotations(keys::ALLOCATIONS), "is not the SDK's to set"),
@@ -104,9 +123,9 @@ mod tests {
             (json!({ "metadata": { "labels": { "agones.dev/sdk-a": "no spaces" } } }), "agones.dev/sdk-a"),
             (json!({ "spec": {} }), "unknown field `spec`"),
             (json!({ "status": { "address": "elsewhere" } }), "unknown field `address`"),
-            (json!({ "status": { "state": "Starting" } }), "is not a state that the SDK sets"),
+            (json!({ "status": { "state": "Starting" } }), "\"Starting\": is not the SDK's to set"),
         ] {
-            assert!(check_sdk_patch(&patch).unwrap_err().contains(cause), "{patch}");
+            assert!(read_sdk_patch(&patch.to_string()).unwrap_err().to_string().contains(cause), "{patch}");
         }
     }
 }

@@ -3,22 +3,21 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lanista_api::ledger::{ToSidecar, line};
+use lanista_api::ledger::proto::{Update, update};
 use lanista_api::{Key, Version};
 use lanista_store::{Page, StoreError, WatchEvent};
-use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
+use tonic::Status;
 
 pub type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
+pub type Updates = mpsc::Sender<Result<Vec<Update>, Status>>;
 pub type Feed = mpsc::Receiver<Result<WatchEvent, StoreError>>;
 
 pub enum Request {
-    List {
-        whole: bool,
-        reply: Reply<(Page, Option<Feed>)>,
-    },
+    List(Reply<(Page, Feed)>),
+    Version(Reply<Version>),
     /// Answered once the server's `resourceVersion` in Kubernetes is above `past`.
     Get {
         key: Key,
@@ -31,22 +30,23 @@ pub enum Request {
         patch: Arc<RawValue>,
         reply: Reply<Route>,
     },
-    Attach(Hello),
+    Attach(Sidecar),
     SdkWrite {
         key: Key,
-        sender: mpsc::Sender<Bytes>,
+        sender: Updates,
         number: u64,
-        patch: Value,
+        patch: String,
     },
 }
 
 impl Request {
     pub fn refuse(self, error: StoreError) {
         match self {
-            Self::List { reply, .. } => drop(reply.send(Err(error))),
+            Self::List(reply) => drop(reply.send(Err(error))),
+            Self::Version(reply) => drop(reply.send(Err(error))),
             Self::Get { reply, .. } => drop(reply.send(Err(error))),
             Self::Patch { reply, .. } => drop(reply.send(Err(error))),
-            Self::Attach(hello) => _ = hello.tell(&ToSidecar::Refused { why: error.to_string() }),
+            Self::Attach(sidecar) => sidecar.refuse(Status::unavailable(error.to_string())),
             Self::SdkWrite { .. } => {}
         }
     }
@@ -58,20 +58,25 @@ pub enum Route {
     Direct(u64),
 }
 
-/// A sidecar's connection, which ends when this is dropped.
-pub struct Hello {
+/// A sidecar's stream, which ends when this is dropped.
+pub struct Sidecar {
     pub key: Key,
     pub term: u64,
     /// The fingerprint of the secret that the caller showed.
     pub sdk_key: String,
     /// The caller could not reach the owner.
     pub stay: bool,
-    pub sender: mpsc::Sender<Bytes>,
+    pub sender: Updates,
     pub at: Instant,
 }
 
-impl Hello {
-    pub fn tell(&self, message: &ToSidecar) -> bool {
-        self.sender.try_send(line(message).into()).is_ok()
+impl Sidecar {
+    /// Returns false if it has gone, or is too far behind.
+    pub fn tell(&self, updates: impl IntoIterator<Item = update::Kind>) -> bool {
+        self.sender.try_send(Ok(updates.into_iter().map(|kind| Update { kind: Some(kind) }).collect())).is_ok()
+    }
+
+    pub fn refuse(self, why: Status) {
+        _ = self.sender.try_send(Err(why));
     }
 }

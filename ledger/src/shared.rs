@@ -20,20 +20,20 @@ pub struct Shared {
     pub etcd: Arc<dyn Etcd>,
     pub kubernetes: SharedStore,
     /// The way to the session, or why there is none.
-    pub session: Mutex<Result<mpsc::Sender<Request>, String>>,
+    pub session: Mutex<Result<mpsc::Sender<Request>, StoreError>>,
     identity: OnceLock<Identity>,
     identified: CancellationToken,
 }
 
 impl Shared {
     pub fn new(settings: Settings, metrics: Metrics, etcd: Arc<dyn Etcd>, kubernetes: SharedStore) -> Self {
-        let session = Mutex::new(Err("the ledger has not been read yet".into()));
+        let session = Mutex::new(Err(StoreError::Unavailable("the ledger has not been read yet".into())));
         let (identity, identified) = Default::default();
         Self { settings, metrics, etcd, kubernetes, session, identity, identified }
     }
 
     pub async fn send(&self, request: Request) -> Result<(), StoreError> {
-        let session = self.session.lock().clone().map_err(StoreError::Unavailable)?;
+        let session = self.session.lock().clone()?;
         session.send(request).await.map_err(|_| StoreError::Unavailable("the ledger is being read again".into()))
     }
 

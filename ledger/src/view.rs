@@ -91,16 +91,14 @@ impl Store for View {
         } else if *scope != Scope::default() {
             return unsupported("list a part of the game servers");
         }
-        let (page, feed) = self.request(|reply| Request::List { whole: true, reply }).await?;
-        if let Some(feed) = feed {
-            *self.feed.lock() = Some((page.version, feed));
-        }
+        let (page, feed) = self.request(Request::List).await?;
+        *self.feed.lock() = Some((page.version, feed));
         Ok(page)
     }
 
     async fn version(&self, kind: Kind, scope: &Scope) -> Result<Version, StoreError> {
         match kind {
-            Kind::GameServer => Ok(self.request(|reply| Request::List { whole: false, reply }).await?.0.version),
+            Kind::GameServer => self.request(Request::Version).await,
             _ => self.shared.kubernetes.version(kind, scope).await,
         }
     }

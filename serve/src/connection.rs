@@ -12,6 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::Service;
@@ -21,10 +22,7 @@ use crate::tls::Admission;
 use crate::{ClientCertificate, Limits, ServerTls};
 
 const HEADER_BYTES: u32 = 64 * 1024;
-/// Above the most requests that an allocator holds, so that one connection can carry them all.
-const STREAMS: u32 = 32_768;
 const CONNECTION_WINDOW: u32 = 4 << 20;
-const PING_EVERY: Duration = Duration::from_secs(60);
 const REVIEW_EVERY: Duration = Duration::from_secs(5);
 
 /// Who sent a request.
@@ -41,6 +39,7 @@ pub(crate) struct Site {
     pub router: Router,
     pub tls: Option<ServerTls>,
     pub limits: Limits,
+    pub handshakes: Semaphore,
     pub stop: CancellationToken,
 }
 
@@ -50,7 +49,10 @@ pub(crate) async fn serve(site: Arc<Site>, stream: TcpStream, from: SocketAddr, 
     let Some(tls) = &site.tls else {
         return Box::pin(speak(&site, stream, from, None, activity)).await;
     };
-    let handshake = timeout(site.limits.first_request, Box::pin(tls.accept(stream)));
+    let handshake = timeout(site.limits.first_request, async {
+        let _turn = site.handshakes.acquire().await;
+        Box::pin(tls.accept(stream)).await
+    });
     match site.stop.run_until_cancelled(handshake).await {
         Some(Ok(Ok((stream, admission)))) => Box::pin(speak(&site, stream, from, admission, activity)).await,
         Some(Ok(Err(error))) => tls.report(from, &error),
@@ -82,10 +84,11 @@ async fn speak(
     builder
         .http2()
         .timer(TokioTimer::new())
-        .keep_alive_interval(PING_EVERY)
-        .max_concurrent_streams(STREAMS)
+        .keep_alive_interval(site.limits.ping)
+        .keep_alive_timeout(site.limits.pong)
+        .max_concurrent_streams(site.limits.streams)
         // A client whose deadline passes cancels all its calls at once, which is no abuse.
-        .max_pending_accept_reset_streams(STREAMS as usize)
+        .max_pending_accept_reset_streams(site.limits.streams as usize)
         .max_header_list_size(HEADER_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW);
     let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));

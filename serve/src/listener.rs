@@ -17,7 +17,7 @@ use crate::connection::{self, Site};
 use crate::exchange::Activity;
 use crate::{Error, Limits, ServerTls, socket};
 
-/// A process has up to five listeners, and needs descriptors for its own calls too.
+/// A process has several listeners, and needs descriptors for its own calls too.
 const SHARE_OF_DESCRIPTORS: u64 = 6;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
 
@@ -63,7 +63,8 @@ impl Listener {
         let most = limits.connections.min(usize::try_from(descriptors / SHARE_OF_DESCRIPTORS).unwrap_or(usize::MAX));
         let held = Arc::new(AtomicUsize::new(0));
         // Handlers are turned into services here, once, and not for each request.
-        let site = Arc::new(Site { router: router.with_state(()), tls, limits, stop: stop.clone() });
+        let (router, handshakes) = (router.with_state(()), tokio::sync::Semaphore::new(limits.handshakes));
+        let site = Arc::new(Site { router, tls, limits, handshakes, stop: stop.clone() });
         let mut tasks = JoinSet::new();
         let mut open = Open::default();
         loop {

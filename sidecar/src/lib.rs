@@ -17,7 +17,7 @@ mod wire;
 pub use command::main;
 pub use error::SdkError;
 #[doc(hidden)]
-pub use ledger::{Connection, Dial};
+pub use ledger::Dial;
 pub use link::{Link, Settings};
 pub use sdk::Sdk;
 pub use wire::Ports;

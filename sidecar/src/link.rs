@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Sdk;
 use crate::core::{Core, Landed, Mode, Server, StateChange, Step};
-use crate::ledger::{Dial, Host, Relay, Tls};
+use crate::ledger::{Dial, Grpc, Host, Relay};
 
 const RETRY: Retry = Retry::between_ms(50, 2000);
 /// After a conflict, how long the watch gets to bring the newer version before a list does.
@@ -78,7 +78,7 @@ fn decode(object: &Bytes) -> serde_json::Result<(Server, Bytes)> {
 impl Link {
     /// Returns once the GameServer has been read, however long that takes.
     pub async fn connect(store: SharedStore, key: Key, settings: Settings) -> (Sdk, Link) {
-        Self::connect_through(store, key, settings, Arc::new(Tls)).await
+        Self::connect_through(store, key, settings, Arc::new(Grpc)).await
     }
 
     /// As [`Link::connect`], with another way to a ledger.

@@ -58,9 +58,11 @@ pub struct Args {
     once: bool,
 }
 
-fn interval(text: &str) -> Result<Duration, String> {
+fn interval(text: &str) -> anyhow::Result<Duration> {
     let allowed = Duration::from_millis(200)..=Duration::from_secs(3600);
-    Some(crate::time::duration(text)?).filter(|time| allowed.contains(time)).ok_or("must be from 200ms to 1h".into())
+    Some(crate::time::duration(text)?)
+        .filter(|time| allowed.contains(time))
+        .ok_or_else(|| anyhow::anyhow!("must be from 200ms to 1h"))
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {

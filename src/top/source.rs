@@ -32,7 +32,7 @@ pub type Reading = (String, Result<Page, String>);
 type Target = (String, Result<String, String>);
 
 /// Takes `host:port`, with or without a scheme and a path.
-pub fn url(text: &str) -> Result<Uri, String> {
+pub fn url(text: &str) -> anyhow::Result<Uri> {
     let text = text.trim();
     let full = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
     let base = full.trim_end_matches('/').trim_end_matches("/metrics");
@@ -40,7 +40,7 @@ pub fn url(text: &str) -> Result<Uri, String> {
     url.filter(|url| {
         matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty())
     })
-    .ok_or_else(|| format!("{} is not a URL such as http://127.0.0.1:8080", syntax::quoted(text)))
+    .ok_or_else(|| anyhow!("{} is not a URL such as http://127.0.0.1:8080", syntax::quoted(text)))
 }
 
 impl Source {

@@ -1,148 +1,155 @@
-//! JSON merge patches (RFC 7386) on text: only the objects that a patch reaches into are taken apart.
+//! Applies one JSON text to another as a merge patch, and copies whatever it does not reach into.
+//!
+//! With a ledger, every replica does this for every record. Both texts have passed a JSON parser by then, so this
+//! only finds where values end. On any other text it still returns. `scripts/bench store` compares it with the
+//! `json-patch` crate, which needs a tree.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use bytes::Bytes;
+use smallvec::SmallVec;
 
-/// The members of one JSON object in order of name, each value still as text.
-#[derive(Default)]
-pub(crate) struct Fields<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+/// A member's name with its quotes, and its value.
+type Member<'a> = (&'a [u8], &'a [u8]);
 
-impl<'a> Fields<'a> {
-    /// Anything but an object reads as an empty one, as a merge patch wants.
-    pub fn parse(json: &'a str) -> Self {
-        serde_json::from_str(json).unwrap_or_default()
-    }
-
-    fn find(&self, name: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(other, _)| other.as_ref().cmp(name))
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.find(name).ok().map(|at| self.0[at].1.as_ref())
-    }
-
-    pub fn set(&mut self, name: &'a str, json: String) {
-        match self.find(name) {
-            Ok(at) => self.0[at].1 = json.into(),
-            Err(at) => self.0.insert(at, (name.into(), json.into())),
+/// The length of the string at the start of `text`.
+fn string_length(text: &[u8]) -> usize {
+    let mut at = 1;
+    while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        if text[at + found] == b'"' {
+            return at + found + 1;
         }
+        at += found + 2;
     }
-
-    pub fn remove(&mut self, name: &str) -> Option<Cow<'a, str>> {
-        self.find(name).ok().map(|at| self.0.remove(at).1)
-    }
-
-    /// Whether the patch changed anything.
-    pub fn merge(&mut self, patch: &'a Map<String, Value>) -> bool {
-        let mut changed = false;
-        for (name, value) in patch {
-            if value.is_null() {
-                changed |= self.remove(name).is_some();
-            } else if let Some(json) = merged(self.get(name), value) {
-                self.set(name, json);
-                changed = true;
-            }
-        }
-        changed
-    }
-
-    pub fn render(&self) -> String {
-        let size: usize = self.0.iter().map(|(name, json)| name.len() + json.len() + 4).sum();
-        let mut out = String::with_capacity(size + 1);
-        out.push('{');
-        for (at, (name, json)) in self.0.iter().enumerate() {
-            if at > 0 {
-                out.push(',');
-            }
-            if name.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-                out.push_str(&Value::from(name.as_ref()).to_string());
-            } else {
-                out.extend(["\"", name, "\""]);
-            }
-            out.extend([":", json]);
-        }
-        out.push('}');
-        out
-    }
+    text.len()
 }
 
-/// The patched value, or `None` if it is the same as `old`.
-pub(crate) fn merged(old: Option<&str>, patch: &Value) -> Option<String> {
-    if let Value::Object(patch) = patch {
-        let old = old.filter(|json| json.starts_with('{'));
-        let mut fields = old.map(Fields::parse).unwrap_or_default();
-        return (fields.merge(patch) || old.is_none()).then(|| fields.render());
+/// The length of the value at the start of `text`, with any space after it.
+fn value_length(text: &[u8]) -> usize {
+    let (mut at, mut depth) = (0, 0_usize);
+    while let Some(byte) = text.get(at) {
+        match byte {
+            b'"' => at += string_length(&text[at..]) - 1,
+            b'{' | b'[' => depth += 1,
+            b',' | b'}' | b']' if depth == 0 => break,
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
     }
-    let new = serde_json::to_string(patch).ok()?;
-    // The objects in two equal arrays may hold their members in different orders.
-    let reordered = |old: &str| {
-        patch.is_array() && old.len() == new.len() && serde_json::from_str::<Value>(old).is_ok_and(|old| old == *patch)
+    at
+}
+
+/// Anything but an object has none.
+fn members(object: &[u8]) -> impl Iterator<Item = Member<'_>> {
+    let mut rest = object.strip_prefix(b"{").unwrap_or_default();
+    std::iter::from_fn(move || {
+        let text = Some(rest.trim_ascii_start()).filter(|text| text.starts_with(b"\""))?;
+        let (name, text) = text.split_at(string_length(text));
+        let text = text.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
+        let (value, after) = text.split_at(value_length(text));
+        rest = after.strip_prefix(b",").unwrap_or_default();
+        Some((name, value.trim_ascii_end()))
+    })
+}
+
+/// Go escapes some letters that Rust does not.
+fn unescaped(name: &[u8]) -> Cow<'_, [u8]> {
+    let bare = name.get(1..name.len().saturating_sub(1)).unwrap_or_default();
+    let read = bare.contains(&b'\\').then(|| serde_json::from_slice::<String>(name).ok()).flatten();
+    read.map_or(bare.into(), |name| name.into_bytes().into())
+}
+
+/// The value at the end of a path of plain names.
+pub fn find<'a>(object: &'a [u8], path: &[&str]) -> Option<&'a [u8]> {
+    let member = |object, name: &&str| members(object).find(|(found, _)| unescaped(found) == name.as_bytes());
+    path.iter().try_fold(object, |object, name| Some(member(object, name)?.1))
+}
+
+fn sorted(object: &[u8]) -> SmallVec<[(Cow<'_, [u8]>, Member<'_>); 12]> {
+    let mut all: SmallVec<[_; 12]> = members(object).map(|member| (unescaped(member.0), member)).collect();
+    all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    all
+}
+
+fn merge(object: &[u8], patch: &[u8], out: &mut Vec<u8>) {
+    if !patch.starts_with(b"{") {
+        return out.extend_from_slice(patch);
+    }
+    let begin = |name: &[u8], out: &mut Vec<u8>| {
+        out.extend((out.last() != Some(&b'{')).then_some(b','));
+        out.extend_from_slice(name);
+        out.push(b':');
     };
-    (!old.is_some_and(|old| old == new || reordered(old))).then_some(new)
+    let keep = |(name, value): Member<'_>, out: &mut Vec<u8>| {
+        begin(name, out);
+        out.extend_from_slice(value);
+    };
+    out.push(b'{');
+    let old = sorted(object);
+    let mut old = old.iter().peekable();
+    for (plain, (name, change)) in &sorted(patch) {
+        while let Some((_, earlier)) = old.next_if(|(other, _)| other < plain) {
+            keep(*earlier, out);
+        }
+        let before = old.next_if(|(other, _)| other == plain).map(|(_, (_, value))| *value);
+        if *change != b"null" {
+            begin(name, out);
+            merge(before.unwrap_or_default(), change, out);
+        }
+    }
+    old.for_each(|(_, later)| keep(*later, out));
+    out.push(b'}');
 }
 
-impl<'de> Deserialize<'de> for Fields<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        struct Members;
-        impl<'de> Visitor<'de> for Members {
-            type Value = Fields<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = Vec::with_capacity(16);
-                while let Some((Name(name), json)) = map.next_entry::<Name<'de>, &RawValue>()? {
-                    members.push((name, json.get().into()));
-                }
-                members.sort_by(|a, b| a.0.cmp(&b.0));
-                Ok(Fields(members))
-            }
-        }
-        deserializer.deserialize_map(Members)
+/// The members of each object that the patch reaches into come out in order of name.
+pub fn splice(object: &[u8], patch: &str) -> Bytes {
+    let mut out = Vec::with_capacity(object.len() + patch.len());
+    merge(object.trim_ascii(), patch.trim().as_bytes(), &mut out);
+    // What is kept must not hold on to the room of what was cut.
+    if out.capacity() > out.len() + out.len() / 2 {
+        out.shrink_to_fit();
     }
+    out.into()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
-    fn object(rng: &mut fastrand::Rng, depth: u32) -> Value {
-        let member = |_| {
-            let value = match rng.u8(..if depth == 0 { 4 } else { 7 }) {
-                0 => Value::Null,
-                1 => json!(rng.u8(..2)),
-                2 => json!("a\"\n"),
-                3 => json!([{ "b": rng.bool(), "a": null }]),
-                _ => object(rng, depth - 1),
-            };
-            (["a", "b", "q\"\\\n", "é"][rng.usize(..4)], value)
-        };
-        (0..2).map(member).collect()
+    fn value(random: &mut fastrand::Rng, depth: u32) -> Value {
+        let text = |random: &mut fastrand::Rng| ["a", "a b", "q\"\\", "é<", "},{", ""][random.usize(..6)];
+        match if depth == 3 { 4 } else { random.u8(..if depth == 0 { 4 } else { 7 }) } {
+            0 => Value::Null,
+            1 => json!(random.i8(..)),
+            2 => json!(text(random)),
+            3 => json!([{ text(random): null }, [], true]),
+            _ => (0..random.u8(..4)).map(|_| (text(random), value(random, depth - 1))).collect(),
+        }
     }
 
     #[test]
-    fn patching_text_agrees_with_patching_a_tree() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let (mut text, mut tree) = ("{}".to_owned(), json!({}));
+    fn it_agrees_with_json_patch_however_the_object_is_written() {
+        let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..3000 {
-            let (patch, before) = (object(&mut rng, 3), tree.clone());
-            json_patch::merge(&mut tree, &patch);
-            let new = merged(Some(&text), &patch);
-            assert_eq!(new.is_some(), tree != before, "{before} + {patch}");
-            text = new.unwrap_or(text);
-            assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), tree);
+            let (object, patch) = (value(&mut random, 3), value(&mut random, 3));
+            let mut wanted = object.clone();
+            json_patch::merge(&mut wanted, &patch);
+            for text in [object.to_string(), format!("{object:#}"), object.to_string().replace('<', "\\u003c")] {
+                let found: Value = serde_json::from_slice(&splice(text.as_bytes(), &patch.to_string())).unwrap();
+                assert_eq!(found, wanted, "{text} + {patch}");
+            }
+        }
+    }
+
+    #[test]
+    fn text_that_is_cut_short_does_no_harm() {
+        let whole = r#"{"a\\":{"b":["c\"",{"d":1}]},"status":{"state":"Ready"}}"#;
+        assert_eq!(find(whole.as_bytes(), &["status", "state"]), Some(&b"\"Ready\""[..]));
+        for length in 1..whole.len() {
+            assert!(splice(&whole.as_bytes()[..length], &whole[..length]).starts_with(b"{"));
         }
     }
 }

@@ -43,6 +43,7 @@ impl RateLimit {
 
     /// Takes a turn, after those who were waiting already.
     pub async fn wait(&self) {
+        let Some(_) = self.limiter else { return };
         let _first = self.queue.lock().await;
         while let Err(time) = self.check() {
             sleep(time).await;

@@ -94,7 +94,8 @@ mod tests {
 
     use super::*;
     use crate::engine::fixtures::*;
-    use crate::engine::pending::{Reply, Stage};
+    use crate::engine::pending::Stage;
+    use crate::peer::Reply;
 
     fn holding(server: &Server, until: Instant) -> Confirmations {
         let mut confirmations = Confirmations::default();

@@ -200,7 +200,7 @@ impl Driver {
             self.writes.push(writer::commit(self.store.clone(), write).instrument(span).boxed());
             more = true;
         }
-        core.flush();
+        core.end_round();
 
         let due = core.next_timer();
         if due != self.timer.deadline() || self.timer.is_elapsed() {

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures::StreamExt;
 use lanista_api::Version;
 use lanista_api::allocation::AllocationSpec;
 use prometheus::Registry;
@@ -13,11 +11,11 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::metrics::Metrics;
-use super::pending::{Caller, Pending, Reply, Role, Stage};
+use super::pending::{Caller, Pending, Role, Stage};
+use crate::AllocateError;
 use crate::index::Index;
 use crate::model::{AllocationId, Claim, Draft, Format, Job, KeyTag, Name, Server};
-use crate::peer::{Connector, Link, LinkEvent, LinkId, Outbox};
-use crate::{AllocateError, LocalNetwork};
+use crate::peer::{LinkId, Outbox, Reply};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 
@@ -81,18 +79,10 @@ pub fn index_of(servers: impl IntoIterator<Item = Server>) -> Index {
     index
 }
 
-/// Our end of a link, and the frames that reach the other.
-pub async fn link() -> (LinkId, Outbox, mpsc::Receiver<Bytes>) {
-    let ((events, mut opened), (sender, frames)) = (mpsc::channel(1), mpsc::channel(16));
-    let connector = Connector::new(Arc::new(LocalNetwork::default()), events);
-    tokio::spawn(connector.accept(Link { sender, receiver: futures::stream::pending().boxed() }));
-    let Some(LinkEvent::Accepted(link, outbox)) = opened.recv().await else { panic!("the link did not open") };
-    (link, outbox, frames)
-}
-
-/// The messages of the next frame.
-pub fn messages(frames: &mut mpsc::Receiver<Bytes>) -> Vec<Value> {
-    serde_json::Deserializer::from_slice(&frames.try_recv().unwrap()).into_iter().map(Result::unwrap).collect()
+/// Our end of a link, and the messages that reach the other.
+pub fn link<M>() -> (LinkId, Outbox<M>, mpsc::Receiver<M>) {
+    let (sender, sent) = mpsc::channel(16);
+    (LinkId(0), Outbox::new(sender, Default::default()), sent)
 }
 
 pub fn error(stage: Stage) -> AllocateError {

@@ -9,10 +9,10 @@ use lanista_api::Version;
 use prometheus::IntCounterVec;
 use tokio::time::Instant;
 
-use super::pending::{Move, Pending, Reply, Stage};
+use super::pending::{Move, Pending, Stage};
 use crate::index::Index;
 use crate::model::{AllocationId, Journal, Name, Server};
-use crate::peer::{Decline, LinkId};
+use crate::peer::{Decline, LinkId, Reply};
 use crate::{AllocateError, Map};
 
 /// How long a forward whose link broke may take to show in the watch.
@@ -138,7 +138,7 @@ mod tests {
 
     /// Request 1 is with the owner of server `a`.
     async fn forwarder() -> (Forwarder, LinkId) {
-        let (mut forwarder, (link, ..)) = (Forwarder::new(metrics().forwards), link().await);
+        let (mut forwarder, (link, ..)) = (Forwarder::new(metrics().forwards), link::<()>());
         forwarder.hold(request(1), link, Some((name("a"), Version(1))));
         (forwarder, link)
     }

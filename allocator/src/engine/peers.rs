@@ -17,7 +17,7 @@ use super::metrics::Metrics;
 use super::pending::Pending;
 use crate::index::Index;
 use crate::model::{Format, Name};
-use crate::peer::{Forward, GIVE_UP, Heartbeat, LinkId, Outbox, PeerClock, ToOwner};
+use crate::peer::{Forward, GIVE_UP, Heartbeat, LinkId, Outbox, PeerClock, ToOwner, proto};
 
 /// A peer that has been silent this long gets no more forwards.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ pub(super) type Dial = (Member, CancellationToken);
 
 /// A link that this replica opened.
 struct Outbound {
-    outbox: Outbox,
+    outbox: Outbox<proto::ToOwner>,
     member: Member,
     heard: Instant,
     /// The peer's last heartbeat, and its clock's lead over ours. Delay makes the lead look smaller, which errs
@@ -122,7 +122,7 @@ impl Peers {
         }
     }
 
-    pub fn open(&mut self, link: LinkId, member: Member, outbox: Outbox, now: Instant) {
+    pub fn open(&mut self, link: LinkId, member: Member, outbox: Outbox<proto::ToOwner>, now: Instant) {
         self.links.insert(link, Outbound { outbox, member, heard: now, heartbeat: None });
     }
 
@@ -147,7 +147,7 @@ impl Peers {
         is_news.then(|| outbound.member.clone()).map(|member| self.mark_tried(&member)).is_some()
     }
 
-    pub fn send(&mut self, link: LinkId, message: &ToOwner) {
+    pub fn send(&mut self, link: LinkId, message: ToOwner) {
         if let Some(outbound) = self.links.get_mut(&link) {
             outbound.outbox.push(message);
         }
@@ -175,12 +175,11 @@ impl Peers {
             deadline_ms: theirs(request.deadline),
             wait_until_ms: request.wait_until.filter(|_| server.is_none()).map(theirs),
         };
-        link.filter(|_| outbox.push(&ToOwner::Forward(forward)))
+        link.filter(|_| outbox.push(ToOwner::Forward(forward)))
     }
 
-    /// Ends the round. Returns the links that are of no more use.
-    pub fn flush(&mut self) -> Vec<LinkId> {
-        self.links.iter_mut().filter_map(|(link, outbound)| (!outbound.outbox.flush()).then_some(*link)).collect()
+    pub fn broken_links(&self) -> Vec<LinkId> {
+        self.links.iter().filter_map(|(link, outbound)| outbound.outbox.is_broken().then_some(*link)).collect()
     }
 
     /// Returns the links to close. `late` is how overdue this tick is: silence during a freeze of our own is not the
@@ -253,12 +252,12 @@ mod tests {
         member
     }
 
-    async fn linked(now: Instant) -> (Peers, LinkId, mpsc::Receiver<bytes::Bytes>) {
-        let (mut peers, (link, outbox, frames)) = (Peers::default(), link().await);
+    fn linked(now: Instant) -> (Peers, LinkId, mpsc::Receiver<proto::ToOwner>) {
+        let (mut peers, (link, outbox, sent)) = (Peers::default(), link());
         peers.list(vec![member(Format::LATEST)], None, now);
         peers.open(link, member(Format::LATEST), outbox, now);
         assert!(peers.on_heartbeat(link, SERVING, 0));
-        (peers, link, frames)
+        (peers, link, sent)
     }
 
     /// Returns the number of our slots.
@@ -268,26 +267,25 @@ mod tests {
         Slot::all().filter(|slot| index.owns(*slot)).count()
     }
 
-    #[tokio::test]
-    async fn a_silent_peer_loses_its_slots_and_later_its_link() {
+    #[test]
+    fn a_silent_peer_loses_its_slots_and_later_its_link() {
         let now = Instant::now();
-        let (mut peers, link, _frames) = linked(now).await;
+        let (mut peers, link, _sent) = linked(now);
         assert!((1..Slot::COUNT).contains(&rebalance(&mut peers, true, now)));
         assert_eq!(rebalance(&mut peers, true, now + SILENCE), Slot::COUNT);
         assert_eq!(peers.tick(now + GIVE_UP, Duration::ZERO, |_| true), [link]);
         assert_eq!(peers.tick(now + GIVE_UP, GIVE_UP, |_| true), [], "the silence was a freeze of our own");
     }
 
-    #[tokio::test]
-    async fn a_forward_gives_its_times_on_the_owners_clock() {
+    #[test]
+    fn a_forward_gives_its_times_on_the_owners_clock() {
         let (request, slot) = (request(1), Slot::of("games", "a"));
         let now = request.arrived;
-        let (mut peers, link, mut frames) = linked(now).await;
+        let (mut peers, link, mut sent) = linked(now);
         assert_eq!(rebalance(&mut peers, false, now), 0);
         assert_eq!(peers.forward(&request, (slot, None), PeerClock(now), now), Some(link));
-        peers.flush();
-        let forward = &messages(&mut frames)[0]["Forward"];
-        assert_eq!((forward["sent_ms"].as_i64(), forward["deadline_ms"].as_i64()), (Some(1000), Some(61_000)));
+        let Some(ToOwner::Forward(forward)) = sent.try_recv().unwrap().read() else { panic!("no forward was sent") };
+        assert_eq!((forward.sent_ms, forward.deadline_ms), (1000, 61_000));
     }
 
     #[test]

@@ -13,7 +13,7 @@ use tracing::Span;
 use crate::AllocateError;
 use crate::index::{Costly, Search};
 use crate::model::{AllocationId, Claim, Job, KeyHash, KeyTag, Name};
-use crate::peer::{Decline, LinkId};
+use crate::peer::{Decline, LinkId, Reply};
 
 /// The most servers on which one request's write is tried when the store refuses it.
 const MAX_REFUSALS: usize = 16;
@@ -51,16 +51,6 @@ pub(super) enum Stage {
 
 /// A request, and where it goes next.
 pub(super) type Move = (Box<Pending>, Stage);
-
-#[derive(Debug)]
-#[allow(clippy::large_enum_variant, reason = "a box would cost each allocation a trip to the heap")]
-pub(super) enum Reply {
-    /// Only an entry replica needs the version.
-    Granted(Allocation, Version),
-    Failed(AllocateError),
-    /// Hands a peer's request back with nothing written.
-    Declined(Decline),
-}
 
 impl From<Allocation> for Stage {
     fn from(allocation: Allocation) -> Self {

@@ -21,7 +21,7 @@ use super::peers::Shard;
 use super::pending::{Outcome, Progress, Role};
 use super::shared::{Input, Shared};
 use crate::model::AllocationId;
-use crate::peer::{self, Link, Network};
+use crate::peer::{self, Accepted, Network};
 use crate::{AllocateError, Allocator, Request};
 
 const HAND_OVER_TIME: Duration = Duration::from_secs(3);
@@ -66,7 +66,7 @@ impl Replica {
     }
 
     /// Takes a link that another replica opened. Returns false if this one is stopping.
-    pub fn accept(&self, link: Link) -> bool {
+    pub fn accept(&self, link: Accepted) -> bool {
         !self.0.leave.is_cancelled() && self.0.send(Input::Accept(Box::new(link))).is_ok()
     }
 

@@ -7,10 +7,10 @@ use lanista_api::Version;
 use prometheus::Histogram;
 use smallvec::SmallVec;
 
-use super::pending::{Caller, Pending, Progress, Reply, Role};
+use super::pending::{Caller, Pending, Progress, Role};
 use crate::index::Index;
-use crate::model::{AllocationId, Attributes, Name, Server, State};
-use crate::peer::{Heartbeat, LinkId, Outbox, ToEntry};
+use crate::model::{AllocationId, Name, Server, State};
+use crate::peer::{Heartbeat, LinkId, Outbox, Reply, ToEntry, proto};
 use crate::{AllocateError, Map};
 
 /// Twice the replicas that 256 slots can keep busy.
@@ -20,7 +20,7 @@ const MAX_HINTS: usize = 32;
 const HINT_SEARCH: usize = 256;
 
 struct Inbound {
-    outbox: Outbox,
+    outbox: Outbox<proto::ToEntry>,
     requests: Map<AllocationId, Arc<Progress>>,
     /// Whether this round has told it of other writes in flight already.
     has_hints: bool,
@@ -43,7 +43,7 @@ impl Replies {
     }
 
     /// Returns false if there is no room for the link.
-    pub fn open(&mut self, link: LinkId, outbox: Outbox) -> bool {
+    pub fn open(&mut self, link: LinkId, outbox: Outbox<proto::ToEntry>) -> bool {
         let inbound = Inbound { outbox, requests: Map::default(), has_hints: false };
         self.links.len() < MAX_LINKS && self.links.insert(link, inbound).is_none()
     }
@@ -92,11 +92,7 @@ impl Replies {
     pub fn answer_peer(&mut self, link: LinkId, id: AllocationId, reply: Reply) {
         let Some(inbound) = self.links.get_mut(&link) else { return };
         inbound.requests.remove(&id);
-        inbound.outbox.push(&match reply {
-            Reply::Granted(allocation, version) => ToEntry::Granted { id, version, allocation },
-            Reply::Failed(error) => ToEntry::Failed(id, error),
-            Reply::Declined(why) => ToEntry::Declined(id, why),
-        });
+        inbound.outbox.push(ToEntry::Reply(id, reply));
     }
 
     /// Tells each peer among `callers` of the server, once.
@@ -108,7 +104,7 @@ impl Replies {
                 && let Some(inbound) = self.links.get_mut(link)
             {
                 told.push(*link);
-                inbound.outbox.push(&ToEntry::State(server.clone()));
+                inbound.outbox.push(ToEntry::State(server.clone()));
             }
         }
     }
@@ -127,22 +123,18 @@ impl Replies {
         // At the version that was chosen, a server is out of play only if it has been hidden as gone.
         let hidden = |stored: &Server| stored.version == version && stored.attributes.state == State::Other;
         let Some(entry) = index.get(chosen).filter(|entry| !hidden(&entry.stored)) else {
-            outbox.push(&ToEntry::Gone(chosen.clone()));
+            outbox.push(ToEntry::Gone(chosen.clone()));
             return;
         };
         if entry.stored.version > version {
-            outbox.push(&ToEntry::State(entry.stored.clone()));
-        } else if entry.stored.attributes.closed || !entry.stored.attributes.room.fits(&request.job.spec) {
-            // In an upgrade, a replica that lacks these rules would choose the same server again without end.
-            let attributes = Attributes { state: State::Other, ..entry.stored.attributes.clone() };
-            outbox.push(&ToEntry::Hint { name: chosen.clone(), version, attributes });
+            outbox.push(ToEntry::State(entry.stored.clone()));
         }
         let others = others.filter(|_| !std::mem::replace(has_hints, true)).into_iter().flatten().take(HINT_SEARCH);
         let others = others.filter(|name| *name != chosen).filter_map(|name| index.get(name));
         let neighbours = others.filter(|other| other.stored.node == entry.stored.node && index.owns(other.slot()));
         for entry in [entry].into_iter().chain(neighbours.take(MAX_HINTS)) {
             if let Some(attributes) = entry.overlay().cloned() {
-                outbox.push(&ToEntry::Hint {
+                outbox.push(ToEntry::Hint {
                     name: entry.stored.name.clone(),
                     version: entry.stored.version,
                     attributes,
@@ -152,7 +144,7 @@ impl Replies {
     }
 
     pub fn heartbeat(&mut self, heartbeat: Heartbeat) {
-        self.links.values_mut().for_each(|inbound| _ = inbound.outbox.push(&ToEntry::Heartbeat(heartbeat)));
+        self.links.values_mut().for_each(|inbound| _ = inbound.outbox.push(ToEntry::Heartbeat(heartbeat)));
         self.said = (heartbeat.serving, heartbeat.leaving);
     }
 
@@ -162,11 +154,11 @@ impl Replies {
         }
     }
 
-    /// Ends the round. Returns the links that are of no more use.
-    pub fn flush(&mut self) -> Vec<LinkId> {
+    /// Returns the links that are of no more use.
+    pub fn end_round(&mut self) -> Vec<LinkId> {
         let broken = |(link, inbound): (&LinkId, &mut Inbound)| {
             inbound.has_hints = false;
-            (!inbound.outbox.flush()).then_some(*link)
+            inbound.outbox.is_broken().then_some(*link)
         };
         self.links.iter_mut().filter_map(broken).collect()
     }
@@ -174,8 +166,6 @@ impl Replies {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::engine::fixtures::*;
 
@@ -187,9 +177,9 @@ mod tests {
         assert!(matches!(outcome.try_recv(), Ok(Err(AllocateError::OutcomeUnknown(_)))));
     }
 
-    #[tokio::test]
-    async fn a_link_that_closes_abandons_its_requests() {
-        let (mut replies, (link, outbox, _)) = (Replies::new(metrics().attempts), link().await);
+    #[test]
+    fn a_link_that_closes_abandons_its_requests() {
+        let (mut replies, (link, outbox, _)) = (Replies::new(metrics().attempts), link());
         let (queued, waiting) = (request(1), request(2));
         assert!(replies.open(link, outbox) && replies.track(link, &queued) && replies.track(link, &waiting));
         waiting.progress.linger();
@@ -197,10 +187,9 @@ mod tests {
         assert!(queued.progress.is_abandoned());
     }
 
-    /// Replicas of the last release read these names.
-    #[tokio::test]
-    async fn a_peer_hears_of_the_write_that_took_its_server_and_then_the_decline() {
-        let (mut replies, (link, outbox, mut frames)) = (Replies::new(metrics().attempts), link().await);
+    #[test]
+    fn a_peer_hears_of_the_write_that_took_its_server_and_then_the_decline() {
+        let (mut replies, (link, outbox, mut sent)) = (Replies::new(metrics().attempts), link());
         let (mut index, mut request) = (index_of([ready("a")]), request(1));
         index.show(&name("a"), Some(allocated("a", &request).attributes));
         request.caller = Caller::Peer(link);
@@ -209,11 +198,12 @@ mod tests {
         replies.tell_state([&request.caller, &request.caller].into_iter(), &ready("a"));
         replies.tell_why_not(&request, (&name("a"), Version(1)), &index, Some([].iter()));
         replies.answer(*request, Reply::Declined(crate::peer::Decline::Taken));
-        replies.flush();
-        let [heartbeat, state, hint, decline] = messages(&mut frames).try_into().unwrap();
-        assert_eq!(heartbeat, json!({ "Beat": { "clock_ms": 5, "serving": true, "leaving": false } }));
-        assert_eq!(state["State"]["traits"]["state"], "Ready");
-        assert_eq!(hint["Rumour"]["traits"]["state"], "Allocated");
-        assert_eq!(decline, json!({ "Declined": [1, "Taken"] }));
+        let told: Vec<_> = std::iter::from_fn(|| sent.try_recv().ok()?.read()).collect();
+        let [ToEntry::Heartbeat(_), ToEntry::State(server), ToEntry::Hint { attributes, .. }, declined] = &told[..]
+        else {
+            panic!("{told:?}")
+        };
+        assert_eq!((server.attributes.state, attributes.state), (State::Ready, State::Allocated));
+        assert!(matches!(declined, ToEntry::Reply(AllocationId(1), Reply::Declined(crate::peer::Decline::Taken))));
     }
 }

@@ -14,7 +14,7 @@ use super::peers::Shard;
 use super::pending::Pending;
 use crate::AllocateError;
 use crate::model::AllocationId;
-use crate::peer::Link;
+use crate::peer::Accepted;
 
 /// Room in the queue for what holds no permit: notices of callers that have gone, and new links.
 const SPARE_INPUTS: usize = 1024;
@@ -22,7 +22,7 @@ const SPARE_INPUTS: usize = 1024;
 pub(super) enum Input {
     Allocate(Box<Pending>),
     Abandon(AllocationId),
-    Accept(Box<Link>),
+    Accept(Box<Accepted>),
 }
 
 pub(super) struct Shared {

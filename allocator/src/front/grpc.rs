@@ -1,7 +1,6 @@
-//! The allocator service over gRPC. A call of one message is framed here, which spares it tonic's two stream
-//! buffers, and lets a batch's requests be decoded one at a time.
+//! The allocator service over gRPC.
 
-use std::convert::Infallible;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use axum::Router;
@@ -9,18 +8,18 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::routing::post;
-use bytes::{Buf, BufMut, Bytes};
-use http::{HeaderMap, HeaderValue, header};
-use http_body::Frame;
-use http_body_util::StreamBody;
+use bytes::{Buf, Bytes};
+use futures::TryFutureExt;
+use http_body_util::Full;
 use lanista_api::Cause;
 use lanista_api::allocation::{InvalidRequest, limits};
-use lanista_api::proto::error_detail::Reason;
 use lanista_api::proto::{AllocationError, AllocationRequest, KeyAnswer, KeyQuery};
 use prost::encoding::{self, DecodeContext};
 use prost::{DecodeError, Message};
-use tonic::metadata::GRPC_CONTENT_TYPE;
+use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder};
+use tonic::server::Grpc;
 use tonic::{Code, Status};
+use tonic_prost::ProstEncoder;
 
 use super::call::{Call, Protocol, read_body, too_large};
 use super::outcome::refuse;
@@ -39,42 +38,100 @@ pub(super) fn routes() -> Router<Arc<Service>> {
         .route("/allocation.AllocationService/FindKey", post(find_key))
 }
 
-async fn allocate(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
-    let (call, message) = receive(request, limits::REQUEST_BYTES).await.map_err(refuse)?;
-    let outcome = service.allocate(decode(message).and_then(|request| call.check(request)), &call).await;
-    answer(service.single(outcome))
+async fn allocate(State(service): State<Arc<Service>>, request: Request) -> Response {
+    unary(request, limits::REQUEST_BYTES, async move |call, message| {
+        service.single(service.allocate(decode(message).and_then(|request| call.check(request)), &call).await)
+    })
+    .await
 }
 
-async fn batch(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
-    let (call, message) = receive(request, limits::BATCH_BYTES).await.map_err(refuse)?;
-    let requests = split(message).map_err(|error| refuse(malformed(error).into()))?;
-    answer(service.batch(requests, call, |request, call, at| call.check_nth(decode(request)?, at)).await)
+async fn batch(State(service): State<Arc<Service>>, request: Request) -> Response {
+    unary(request, limits::BATCH_BYTES, async move |call, message| {
+        let requests = split(message).map_err(malformed)?;
+        service.batch(requests, call, |request, call, at| call.check_nth(decode(request)?, at)).await
+    })
+    .await
 }
 
-async fn explain(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
-    let (call, message) = receive(request, limits::REQUEST_BYTES).await.map_err(refuse)?;
-    answer(service.explain(decode(message).and_then(|request| call.check(request)), &call).await)
+async fn explain(State(service): State<Arc<Service>>, request: Request) -> Response {
+    unary(request, limits::REQUEST_BYTES, async move |call, message| {
+        service.explain(decode(message).and_then(|request| call.check(request)), &call).await
+    })
+    .await
 }
 
-async fn find_key(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Response> {
-    let (call, message) = receive(request, limits::REQUEST_BYTES).await.map_err(refuse)?;
-    let checked = decode(message).and_then(|KeyQuery { namespace, idempotency_key }| {
-        call.check(AllocationRequest { namespace, idempotency_key, ..AllocationRequest::default() })
+async fn find_key(State(service): State<Arc<Service>>, request: Request) -> Response {
+    unary(request, limits::REQUEST_BYTES, async move |call, message| {
+        let checked = decode(message).and_then(|KeyQuery { namespace, idempotency_key }| {
+            call.check(AllocationRequest { namespace, idempotency_key, ..AllocationRequest::default() })
+        });
+        let checked = service.admit(checked, &call)?;
+        let Some(key) = checked.spec.idempotency_key else { return Ok(KeyAnswer { known: false }) };
+        service.local.knows_key(checked.namespace, key).await.map(|known| KeyAnswer { known })
+    })
+    .await
+}
+
+/// The body is read first, so that one past its limit is refused in the same words as over REST.
+async fn unary<A: Message + 'static, F: Future<Output = Result<A, AllocationError>>>(
+    request: Request,
+    limit: usize,
+    serve: impl FnOnce(Call, Bytes) -> F,
+) -> Response {
+    let (call, (head, body)) = (Call::new(Protocol::Grpc, &request), request.into_parts());
+    let (call, body) = match (call, read_body(body, limit, PREFIX_BYTES).await) {
+        (Ok(call), Ok(body)) => (call, body),
+        (Err(invalid), _) => return refuse(invalid.into()),
+        (_, Err(error)) => return refuse(error.into()),
+    };
+    let mut unserved = Some(|message| serve(call, message));
+    let serve = tower::service_fn(|message: tonic::Request<Bytes>| {
+        let serve = unserved.take().expect("a unary call has one message");
+        serve(message.into_inner()).map_ok(tonic::Response::new).err_into()
     });
-    let checked = service.admit(checked, &call).map_err(refuse)?;
-    let Some(key) = checked.spec.idempotency_key else { return answer(Ok(KeyAnswer { known: false })) };
-    answer(service.local.knows_key(checked.namespace, key).await.map(|known| KeyAnswer { known }))
+    let mut grpc = Grpc::new(Undecoded(PhantomData)).max_decoding_message_size(limit);
+    let response = grpc.unary(serve, Request::from_parts(head, Full::new(body))).await;
+    // tonic calls bad framing an internal error, which a client would take for ours and repeat.
+    if unserved.is_some() && response.extensions().get::<Status>().is_some_and(|status| status.code() == Code::Internal)
+    {
+        return refuse(InvalidRequest::from(Cause::invalid("body", "is not one gRPC message")).into());
+    }
+    response.map(Body::new)
 }
 
-async fn receive(request: Request, limit: usize) -> Result<(Call, Bytes), AllocationError> {
-    let call = Call::new(Protocol::Grpc, &request)?;
-    let mut body = read_body(request.into_body(), limit, PREFIX_BYTES).await?;
-    match (body.try_get_u8(), body.try_get_u32()) {
-        (Ok(0), Ok(length)) if length as usize == body.len() => Ok((call, body)),
-        (Ok(1), Ok(_)) => {
-            Err(AllocationError::new(Code::Unimplemented, Reason::Invalid, "compression is not supported"))
-        }
-        _ => Err(InvalidRequest::from(Cause::invalid("body", "is not one gRPC message")).into()),
+/// Leaves a request's decoding to its handler, which names the cause of a fault and takes a batch apart one by one.
+struct Undecoded<A>(PhantomData<fn(A)>);
+
+/// Most messages fit.
+fn buffers() -> BufferSettings {
+    BufferSettings::new(1024, 32 * 1024)
+}
+
+impl<A: Message + 'static> Codec for Undecoded<A> {
+    type Encode = A;
+    type Decode = Bytes;
+    type Encoder = ProstEncoder<A>;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> ProstEncoder<A> {
+        ProstEncoder::new(buffers())
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<A> Decoder for Undecoded<A> {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+        Ok(Some(message.copy_to_bytes(message.remaining())))
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        buffers()
     }
 }
 
@@ -100,19 +157,4 @@ fn split(mut batch: Bytes) -> Result<Vec<Bytes>, DecodeError> {
         }
     }
     Ok(requests)
-}
-
-#[allow(clippy::result_large_err, reason = "both sides are the response")]
-fn answer(outcome: Result<impl Message, AllocationError>) -> Result<Response, Response> {
-    let message = outcome.map_err(refuse)?;
-    let length = message.encoded_len();
-    let mut frame = Vec::with_capacity(PREFIX_BYTES + length);
-    frame.put_u8(0);
-    frame.put_u32(length as u32);
-    message.encode_raw(&mut frame);
-    let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
-    let frames = [Frame::data(Bytes::from(frame)), Frame::trailers(trailers)].map(Ok::<_, Infallible>);
-    let mut response = Response::new(Body::new(StreamBody::new(futures::stream::iter(frames))));
-    response.headers_mut().insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
-    Ok(response)
 }

@@ -2,7 +2,6 @@
 
 use lanista_api::allocation::AllocationSpec;
 use ring::digest::{SHA256, digest};
-use serde::{Deserialize, Serialize};
 
 /// After this long a key counts as new.
 const LIFETIME_SECONDS: i64 = 3600;
@@ -13,13 +12,12 @@ pub(super) const REQUEST_BYTES: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct KeyHash(u64);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct KeyTag {
     /// The first 128 bits of the key's hash. Format 2 stores the first word alone.
-    #[serde(rename = "key")]
-    pub(super) digest: [u64; 2],
+    pub digest: [u64; 2],
     /// Tells a repeat from a different request with the same key.
-    pub(super) request: u64,
+    pub request: u64,
     /// When the key was found to be free, on the clock of the replica that looked.
     pub seconds: i64,
 }

@@ -16,4 +16,4 @@ pub(crate) use key::{KeyHash, KeyTag};
 pub(crate) use pairs::Pairs;
 pub(crate) use room::Room;
 pub(crate) use rules::{Job, counters_match, labels_match, lists_match, weight_of};
-pub(crate) use server::{Attributes, List, Name, Server, State};
+pub(crate) use server::{Attributes, Details, List, Name, Server, State};

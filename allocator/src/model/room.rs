@@ -2,7 +2,6 @@
 
 use lanista_api::allocation::AllocationSpec;
 use lanista_api::syntax::MAX_ANNOTATION_BYTES;
-use serde::{Deserialize, Serialize};
 
 use super::{Journal, Pairs};
 
@@ -13,12 +12,11 @@ const CROWDED: usize = 64 * 1024;
 /// What one allocation adds of its own: its id, its time, its journal entry and a request for confirmation.
 const STAMP_BYTES: usize = 512;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Room {
     /// It can hold no more young idempotency keys.
-    keys_are_full: bool,
+    pub keys_are_full: bool,
     /// If it is crowded: its annotations, and their size with the hidden ones.
-    #[serde(skip)]
     crowded: Option<Box<(Pairs, usize)>>,
 }
 
@@ -28,6 +26,10 @@ impl Room {
             keys_are_full: journal.is_full(),
             crowded: (bytes > CROWDED).then(|| (annotations.clone(), bytes).into()),
         }
+    }
+
+    pub fn uncrowded(keys_are_full: bool) -> Self {
+        Self { keys_are_full, crowded: None }
     }
 
     pub fn count_keys(&mut self, journal: &Journal) {

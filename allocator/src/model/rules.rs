@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use lanista_api::allocation::{AllocationSpec, CounterAction, ListAction, Operator, Selector, SelectorState};
 use lanista_api::resources::Counter;
-use serde::{Deserialize, Serialize};
 
 use super::room::added_bytes;
 use super::{Attributes, List, Pairs, State};
@@ -14,27 +13,13 @@ use crate::Set;
 const FEW_VALUES: usize = 8;
 
 /// What a request asks, and of which namespace.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(from = "WireJob")]
+#[derive(Debug)]
 pub(crate) struct Job {
     pub namespace: Arc<str>,
     /// Has at least one selector.
     pub spec: AllocationSpec,
     /// About how many tests and steps it takes to try the request on one server.
-    #[serde(skip)]
     pub weight: usize,
-}
-
-#[derive(Deserialize)]
-struct WireJob {
-    namespace: String,
-    spec: AllocationSpec,
-}
-
-impl From<WireJob> for Job {
-    fn from(wire: WireJob) -> Self {
-        Self::new(&wire.namespace, wire.spec)
-    }
 }
 
 /// About how many tests a selector makes of one server.

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use super::{AllocationId, Journal, Pairs, Place, Room};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Name {
     pub namespace: Arc<str>,
     pub name: Arc<str>,
@@ -32,52 +32,30 @@ impl From<Key> for Name {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(from = "WireServer")]
+#[derive(Clone, Debug)]
 pub(crate) struct Server {
     pub name: Name,
     pub version: Version,
     pub node: Arc<str>,
-    #[serde(rename = "traits")]
     pub attributes: Attributes,
     pub journal: Journal,
     pub details: Arc<Details>,
 }
 
-/// A server as a peer tells of it, without what follows from the rest.
-#[derive(Deserialize)]
-struct WireServer {
-    name: Name,
-    version: Version,
-    node: Arc<str>,
-    #[serde(rename = "traits")]
-    attributes: Attributes,
-    journal: String,
-    details: Arc<Details>,
-}
-
-impl From<WireServer> for Server {
-    fn from(WireServer { name, version, node, attributes, journal, details }: WireServer) -> Self {
-        Self { name, version, node, attributes, journal: Journal::default(), details }.with_journal(&journal)
-    }
-}
-
 /// What a selector tests and an allocation changes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Attributes {
     pub state: State,
     pub deleting: bool,
     /// It has the label `keys::CLOSED`.
-    #[serde(default)]
     pub closed: bool,
-    #[serde(default)]
     pub room: Room,
     pub labels: Pairs,
     pub counters: Box<[(Arc<str>, Counter)]>,
     pub lists: Box<[(Arc<str>, List)]>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(crate) enum State {
     Ready,
     Allocated,
@@ -108,14 +86,14 @@ impl List {
 }
 
 /// What only replies and events need. Addresses and ports stay JSON until then.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Details {
     pub uid: Box<str>,
     /// All but the journal and the sidecar's key.
     pub annotations: Pairs,
-    address: Box<str>,
-    addresses: Option<Box<RawValue>>,
-    ports: Option<Box<RawValue>>,
+    pub address: Box<str>,
+    pub addresses: Option<Box<RawValue>>,
+    pub ports: Option<Box<RawValue>>,
 }
 
 impl Attributes {
@@ -172,7 +150,7 @@ impl Server {
             details: Arc::new(Details {
                 uid: metadata.uid.0.into(),
                 annotations: Pairs::new(
-                    annotations.texts().filter(|(key, _)| ![keys::ALLOCATIONS, ledger::SDK_KEY].contains(key)),
+                    annotations.texts().filter(|(key, _)| ![keys::ALLOCATIONS, keys::SDK_KEY].contains(key)),
                 ),
                 address: status.address.unwrap_or_default().0.into(),
                 addresses: status.addresses.map(ToOwned::to_owned),
@@ -183,7 +161,7 @@ impl Server {
     }
 
     /// Reads the journal, and works out what follows from it, the labels and the annotations.
-    fn with_journal(mut self, text: &str) -> Self {
+    pub fn with_journal(mut self, text: &str) -> Self {
         self.journal = Journal::parse(text);
         // Whoever ends a match and keeps its server removes this annotation.
         if !text.is_empty() && self.annotation(keys::ALLOCATION_ID).is_none() {

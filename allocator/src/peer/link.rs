@@ -1,33 +1,44 @@
-//! Opens links and turns their frames into events for the engine.
+//! Opens links and turns their messages into events for the engine.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::StreamExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, ready};
 use futures::stream::BoxStream;
 use lanista_shard::Member;
 use lanista_store::Retry;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{ToEntry, ToOwner};
+use super::message::{ToEntry, ToOwner};
+use super::proto;
 
-/// Frames that may wait to be sent. A peer that lets more pile up loses its link.
-pub(crate) const FRAMES: usize = 4096;
-/// A frame is cut after the message that takes it past this size.
-const FRAME_BYTES: usize = 512 * 1024;
+/// Messages that may wait to be sent: a few for each request that a replica can hold. A peer that lets more pile up
+/// loses its link.
+const BACKLOG: usize = 65_536;
+/// The most messages that reach the engine together.
+const BATCH: usize = 64;
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 const REDIAL: Retry = Retry::between_ms(50, 1000);
 
 /// One end of an ordered, two-way connection. Dropping either half closes that direction.
-pub struct Link {
-    pub sender: mpsc::Sender<Bytes>,
-    pub receiver: BoxStream<'static, Bytes>,
+pub struct Link<Out, In> {
+    pub sender: mpsc::Sender<Out>,
+    pub receiver: BoxStream<'static, In>,
+}
+
+pub type Dialled = Link<proto::ToOwner, proto::ToEntry>;
+pub type Accepted = Link<proto::ToEntry, proto::ToOwner>;
+
+impl<Out, In> Link<Out, In> {
+    /// A link's sender, and what comes out of it.
+    pub fn channel() -> (mpsc::Sender<Out>, ReceiverStream<Out>) {
+        let (sender, receiver) = mpsc::channel(BACKLOG);
+        (sender, receiver.into())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,47 +56,41 @@ pub enum ConnectError {
 
 /// Connects to the replica at a peer address, which is handed the other end through [`crate::Replica::accept`].
 pub trait Network: Send + Sync + 'static {
-    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, ConnectError>>;
+    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Dialled, ConnectError>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct LinkId(u64);
+pub(crate) struct LinkId(pub u64);
 
 pub(crate) enum LinkEvent {
-    Dialled(LinkId, Member, Outbox),
+    Dialled(LinkId, Member, Outbox<proto::ToOwner>),
     Unreachable(Member),
-    Accepted(LinkId, Outbox),
+    Accepted(LinkId, Outbox<proto::ToEntry>),
     FromOwner(LinkId, Vec<ToEntry>),
     FromEntry(LinkId, Vec<ToOwner>),
     Closed(LinkId),
 }
 
 /// The engine's end of a link. Dropping it closes the link.
-pub(crate) struct Outbox {
-    sender: mpsc::Sender<Bytes>,
-    frame: Vec<u8>,
+pub(crate) struct Outbox<M> {
+    sender: mpsc::Sender<M>,
     broken: bool,
     _hang_up: DropGuard,
 }
 
-impl Outbox {
-    /// Adds a message to the next frame. Returns false if it will certainly not be delivered.
-    pub fn push(&mut self, message: &impl Serialize) -> bool {
-        if self.frame.len() >= FRAME_BYTES {
-            self.flush();
-        }
-        self.broken |= self.sender.is_closed() || serde_json::to_writer(&mut self.frame, message).is_err();
-        self.frame.push(b'\n');
+impl<M> Outbox<M> {
+    pub fn new(sender: mpsc::Sender<M>, hung_up: CancellationToken) -> Self {
+        Self { sender, broken: false, _hang_up: hung_up.drop_guard() }
+    }
+
+    /// Returns false if the message will certainly not be delivered. Then no later one is.
+    pub fn push(&mut self, message: impl Into<M>) -> bool {
+        self.broken = self.broken || self.sender.try_send(message.into()).is_err();
         !self.broken
     }
 
-    /// Returns false once the link is of no more use.
-    pub fn flush(&mut self) -> bool {
-        if !self.frame.is_empty() && !self.broken {
-            self.broken = self.sender.try_send(Bytes::copy_from_slice(&self.frame)).is_err();
-        }
-        self.frame.clear();
-        !self.broken
+    pub fn is_broken(&self) -> bool {
+        self.broken
     }
 }
 
@@ -108,8 +113,8 @@ impl Connector {
             let connected = tokio::time::timeout(CONNECT_TIME, self.network.connect(&member.address)).await;
             match connected.unwrap_or(Err(ConnectError::NoAnswer)) {
                 Ok(link) => {
-                    self.pump(link, |id, outbox| LinkEvent::Dialled(id, member.clone(), outbox), LinkEvent::FromOwner)
-                        .await;
+                    let opened = |id, outbox| LinkEvent::Dialled(id, member.clone(), outbox);
+                    self.pump(link, opened, proto::ToEntry::read, LinkEvent::FromOwner).await;
                     failures = 0;
                 }
                 Err(error) => {
@@ -125,28 +130,25 @@ impl Connector {
         }
     }
 
-    pub async fn accept(self, link: Link) {
-        self.pump(link, LinkEvent::Accepted, LinkEvent::FromEntry).await;
+    pub async fn accept(self, link: Accepted) {
+        self.pump(link, LinkEvent::Accepted, proto::ToOwner::read, LinkEvent::FromEntry).await;
     }
 
-    async fn pump<M: DeserializeOwned>(
+    async fn pump<Out, In, M>(
         &self,
-        Link { sender, mut receiver }: Link,
-        opened: impl FnOnce(LinkId, Outbox) -> LinkEvent,
+        Link { sender, receiver }: Link<Out, In>,
+        opened: impl FnOnce(LinkId, Outbox<Out>) -> LinkEvent,
+        read: fn(In) -> Option<M>,
         heard: fn(LinkId, Vec<M>) -> LinkEvent,
     ) {
         let (id, hung_up) = (LinkId(self.links.fetch_add(1, Ordering::Relaxed)), CancellationToken::new());
-        let outbox = Outbox { sender, frame: Vec::new(), broken: false, _hang_up: hung_up.clone().drop_guard() };
+        let outbox = Outbox::new(sender, hung_up.clone());
         // A send fails only when the engine has ended, and then this task is about to be dropped.
         let _ = self.events.send(opened(id, outbox)).await;
-        let read = async {
-            while let Some(frame) = receiver.next().await {
-                let lines = std::str::from_utf8(&frame).unwrap_or_default().lines();
-                let messages = lines.filter_map(|line| serde_json::from_str(line).ok()).collect();
-                let _ = self.events.send(heard(id, messages)).await;
-            }
-        };
-        hung_up.run_until_cancelled(read).await;
+        let mut batches = receiver.filter_map(|message| ready(read(message))).ready_chunks(BATCH);
+        while let Some(Some(messages)) = hung_up.run_until_cancelled(batches.next()).await {
+            let _ = self.events.send(heard(id, messages)).await;
+        }
         let _ = self.events.send(LinkEvent::Closed(id)).await;
     }
 }

@@ -1,12 +1,13 @@
-//! How replicas reach each other: one long-lived link from each to each, carrying batches of messages.
+//! How replicas reach each other: one long-lived link from each to each.
 
 mod grpc;
 mod link;
-mod wire;
+mod message;
+pub(crate) mod proto;
 
 pub use grpc::GrpcNetwork;
-pub use link::{ConnectError, Link, Network};
+pub use link::{Accepted, ConnectError, Dialled, Link, Network};
 
 pub(crate) use grpc::routes;
-pub(crate) use link::{Connector, FRAMES, LinkEvent, LinkId, Outbox};
-pub(crate) use wire::{Decline, Forward, GIVE_UP, Heartbeat, PeerClock, ToEntry, ToOwner};
+pub(crate) use link::{Connector, LinkEvent, LinkId, Outbox};
+pub(crate) use message::{Decline, Forward, GIVE_UP, Heartbeat, PeerClock, Reply, ToEntry, ToOwner};

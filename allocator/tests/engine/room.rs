@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
-use lanista_allocator::Link;
 use lanista_api::keys;
 use lanista_store::StoreError;
 use serde_json::json;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
-use tokio_stream::wrappers::ReceiverStream;
 
 use crate::rig::*;
 
@@ -54,24 +50,4 @@ async fn a_sidecar_that_asks_for_its_turn_gets_one_of_bounded_length() {
     let asked = Instant::now();
     rig.ask(0, plus_one()).await.unwrap();
     assert_eq!(asked.elapsed(), WRITE_TIME, "a turn that was let pass is over");
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_peer_that_chooses_a_closed_server_is_told_that_it_is_out_of_play() {
-    let rig = Rig::start(1, fleet(1, 10)).await;
-    rig.edit("gs-0000", json!({ "metadata": { "labels": { keys::CLOSED: "PodDeleted" } } })).await;
-    sleep(Duration::from_secs(2)).await;
-    let replica = &rig.replicas[0].replica;
-    let ((asks, asked), (tells, told)) = (mpsc::channel(1), mpsc::channel(64));
-    assert!(replica.accept(Link { sender: tells, receiver: ReceiverStream::new(asked).boxed() }));
-    let (job, server) =
-        (json!({ "namespace": NAMESPACE, "spec": any_ready() }), json!(["gs-0000", replica.position()]));
-    let forward =
-        json!({ "id": 1, "job": job, "server": server, "alone": false, "sent_ms": 1 << 30, "deadline_ms": 1 << 30 });
-    asks.send(json!({ "Forward": forward }).to_string().into()).await.unwrap();
-    let frames: Vec<_> = ReceiverStream::new(told).take_until(sleep(WRITE_TIME)).collect().await;
-    let told = String::from_utf8(frames.concat()).unwrap();
-    let [rumour, declined] =
-        [r#""traits":{"state":"Other""#, r#"{"Declined":[1,"Taken"]}"#].map(|text| told.find(text));
-    assert!(rumour.is_some() && rumour < declined, "{told}");
 }

@@ -52,6 +52,13 @@ impl TryFrom<AllocationRequest> for CheckedRequest {
     }
 }
 
+impl CheckedRequest {
+    /// For a request that another replica has checked, perhaps by the rules of another release.
+    pub fn trusted(request: AllocationRequest) -> Self {
+        Faults::default().request(request, &MESSAGE)
+    }
+}
+
 impl Faults {
     pub(super) fn request(&mut self, request: AllocationRequest, names: &Names) -> CheckedRequest {
         let root = Path::Root(names.root);

@@ -23,13 +23,6 @@ pub struct GameServer {
     pub status: GameServerStatus,
 }
 
-impl GameServer {
-    /// Whether it has a deletion timestamp or is in Shutdown.
-    pub fn is_being_deleted(&self) -> bool {
-        self.metadata.is_terminating() || self.status.state == State::Shutdown
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["template"]), transform = shapes::immutable_replicas)]

@@ -30,8 +30,7 @@ impl Account {
     pub async fn install(cluster: &Cluster, name: &str, namespace: &str) -> Result<Self, Error> {
         let home = if name == SIDECAR { namespace } else { SYSTEM };
         cluster.apply(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": home } })).await?;
-        let metadata = json!({ "namespace": home, "name": name });
-        cluster.apply(&json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata })).await?;
+        cluster.service_account(home, name).await?;
         let governs = |object: &&Value| {
             object["apiVersion"] == "flowcontrol.apiserver.k8s.io/v1"
                 || object["kind"].as_str().is_some_and(|kind| kind.starts_with("ValidatingAdmissionPolicy"))

@@ -161,10 +161,6 @@ impl Cluster {
         self.api_server.lock().iter().for_each(|process| process.signal(signal));
     }
 
-    pub fn signal_etcd(&self, signal: Signal) {
-        self.etcd.signal(signal);
-    }
-
     async fn wait_for_crds(&self) -> Result<(), Error> {
         let store = &self.store().await?;
         for kind in Kind::CUSTOM {

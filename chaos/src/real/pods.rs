@@ -102,7 +102,7 @@ impl PodKills {
     async fn ready_pods(&self) -> Result<Vec<Pod>, Error> {
         let labels = vec![(PRODUCT.0.into(), PRODUCT.1.into())];
         let scope = Scope { namespace: Some(self.system_namespace.clone()), labels, ..Scope::default() };
-        let pods: Vec<Pod> = workload::list(&self.store, Kind::Pod, &scope).await.map_err(Error::new)?;
+        let pods: Vec<Pod> = workload::list(&self.store, Kind::Pod, &scope).await?;
         Ok(pods.into_iter().filter(|pod| pod.role().is_some() && pod.is_ready()).collect())
     }
 }

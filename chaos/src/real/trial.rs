@@ -94,7 +94,13 @@ impl Trial {
             if now > ready {
                 (ready, since) = (now, Instant::now());
             } else if since.elapsed() > PATIENCE {
-                let why = self.workload.settled(&self.store, &self.log).await.err().unwrap_or_default();
+                let why = self
+                    .workload
+                    .settled(&self.store, &self.log)
+                    .await
+                    .err()
+                    .map(|why| why.to_string())
+                    .unwrap_or_default();
                 return Err(Error::new(format!("only {ready} of {wanted} servers became Ready: {why}")));
             }
         }
@@ -212,7 +218,7 @@ impl Trial {
             match state {
                 Ok(()) if was_settled && unchanged => return Ok(()),
                 _ if since.elapsed() > PATIENCE || started.elapsed() > 5 * PATIENCE => {
-                    let why = state.err().unwrap_or_else(|| "servers keep changing".into());
+                    let why = state.err().map_or_else(|| "servers keep changing".into(), |why| why.to_string());
                     return Err(Error::new(why + &self.workload.evidence(&self.store, &self.log).await));
                 }
                 state => was_settled = state.is_ok(),

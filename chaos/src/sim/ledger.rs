@@ -1,26 +1,26 @@
 //! What a simulation with a ledger adds: the way to etcd, the way from sidecars to allocators, and the observer.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::channel::{mpsc, oneshot};
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use lanista_api::Kind;
 use lanista_api::ledger::ENROLMENT;
+use lanista_api::ledger::proto::{Hello, Record, Update};
 use lanista_ledger::etcd::{Connection, Error, Etcd, Event, Events, Renewals, Transaction};
 use lanista_ledger::{Ledger, Settings};
 use lanista_sidecar::Dial;
 use lanista_store::layer::{Answer, Layer, Request};
 use lanista_store::{Change, Scope, SharedStore, StoreError, follow};
 use prometheus::Registry;
-use tokio::io::{AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, duplex, split};
-use tokio::time::{Instant, sleep};
-use tokio_util::io::ReaderStream;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tonic::Status;
 
 use super::network::delayed;
 use super::process::{Process, Role, Route, Trouble};
@@ -28,6 +28,7 @@ use super::wire::{self, Wire};
 use super::world::World;
 use crate::check::Promise;
 use crate::workload::Named;
+use crate::workload::Unsettled::{self, Still};
 
 /// Leads to any allocator.
 const SERVICE: &str = "service";
@@ -163,12 +164,12 @@ pub(super) async fn check_enrolments(world: Arc<World>) {
 }
 
 /// Every working server whose sidecar is cut off has been handed back.
-pub(super) async fn handed_back(world: &World) -> Result<(), String> {
-    let page = world.store.list(Kind::GameServer, &Scope::default(), 0, None).await.map_err(|it| it.to_string())?;
+pub(super) async fn handed_back(world: &World) -> Result<(), Unsettled> {
+    let page = world.store.list(Kind::GameServer, &Scope::default(), 0, None).await?;
     for Named { metadata } in page.objects.iter().flat_map(|server| serde_json::from_slice(server)) {
         let is_cut_off = world.games.lock().get(&*metadata.uid).is_some_and(|game| game.route.blocked.is_cancelled());
         if is_cut_off && metadata.annotation(ENROLMENT).is_some() {
-            return Err(format!("{} is still enrolled, and its sidecar is cut off", metadata.name));
+            return Err(Still(format!("{} is still enrolled, and its sidecar is cut off", metadata.name)));
         }
     }
     Ok(())
@@ -177,45 +178,44 @@ pub(super) async fn handed_back(world: &World) -> Result<(), String> {
 /// It has the weather of the sidecars' way to Kubernetes.
 pub(super) struct Dialer(pub Arc<World>, pub Arc<Route>);
 
-fn carry(world: Arc<World>, route: &Route, from: ReadHalf<DuplexStream>, mut to: WriteHalf<DuplexStream>) {
-    let timing = world.clone();
-    let held =
-        move || [Trouble::Mute, Trouble::Deaf].map(|it| world.sidecar_weather.lock().until(it)).into_iter().max()?;
-    let chunks = delayed(ReaderStream::new(from), move || Instant::now() + timing.latency(), held);
-    let mut chunks = chunks.take_until(route.blocked.clone().cancelled_owned()).boxed();
-    tokio::spawn(async move {
-        while let Some(Ok(chunk)) = chunks.next().await {
-            to.write_all(&chunk).await?;
-        }
-        to.shutdown().await
-    });
+impl Dialer {
+    fn carry<T: Send + 'static>(&self, messages: BoxStream<'static, T>) -> BoxStream<'static, T> {
+        let (timing, world) = (self.0.clone(), self.0.clone());
+        let held = move || {
+            [Trouble::Mute, Trouble::Deaf].map(|it| world.sidecar_weather.lock().until(it)).into_iter().max()?
+        };
+        let messages = delayed(messages, move || Instant::now() + timing.latency(), held);
+        messages.take_until(self.1.blocked.clone().cancelled_owned()).boxed()
+    }
 }
 
+#[async_trait]
 impl Dial for Dialer {
-    fn dial(&self, address: &str, _: &str) -> BoxFuture<'static, io::Result<Box<dyn lanista_sidecar::Connection>>> {
-        let (world, route, address) = (self.0.clone(), self.1.clone(), address.to_owned());
-        async move {
-            sleep(world.latency()).await;
-            if route.blocked.is_cancelled() {
-                return std::future::pending().await;
-            }
-            let (mut allocators, is_away) =
-                (world.allocators(), world.sidecar_weather.lock().until(Trouble::Away).is_some());
-            allocators.retain(|allocator| !is_away && [SERVICE, &allocator.process.name].contains(&&*address));
-            let allocator = world.pick(&allocators).ok_or(io::ErrorKind::ConnectionRefused)?;
-            let ((ours, near), (far, theirs)) = (duplex(1 << 16), duplex(1 << 16));
-            let ((said, to_us), (answered, to_them)) = (split(near), split(far));
-            route.was_used.store(true, Relaxed);
-            carry(world.clone(), &route, said, to_them);
-            carry(world, &route, answered, to_us);
-            allocator
-                .ledger
-                .into_iter()
-                .zip([theirs])
-                .for_each(|(ledger, theirs)| allocator.process.spawn(ledger.serve_sidecar(theirs)));
-            Ok(Box::new(ours) as Box<dyn lanista_sidecar::Connection>)
-        }
-        .boxed()
+    async fn attach(
+        &self,
+        (address, _): (&str, &str),
+        hello: Hello,
+        records: BoxStream<'static, Record>,
+    ) -> Result<BoxStream<'static, Update>, Status> {
+        let (Self(world, route), refused) = (self, || Status::unavailable("connection refused"));
+        let Some(hello) = self.carry(futures::stream::iter([hello]).boxed()).next().await else {
+            return std::future::pending().await;
+        };
+        let (mut allocators, is_away) =
+            (world.allocators(), world.sidecar_weather.lock().until(Trouble::Away).is_some());
+        allocators.retain(|allocator| !is_away && [SERVICE, &allocator.process.name].contains(&address));
+        let allocator = world.pick(&allocators).ok_or_else(refused)?;
+        let call = allocator.ledger.ok_or_else(refused)?.attach(hello, self.carry(records));
+        route.was_used.store(true, Relaxed);
+        // The replica's end runs in its process, and so freezes and dies with it.
+        let ((answer, answered), (sender, updates)) = (oneshot::channel(), mpsc::unbounded());
+        allocator.process.spawn(async move {
+            let told = call.await;
+            _ = answer.send(told.as_ref().map(drop).map_err(Status::clone));
+            let mut told = futures::stream::iter(told).flatten();
+            while told.next().await.is_some_and(|update| sender.unbounded_send(update).is_ok()) {}
+        });
+        answered.await.map_err(|_| refused())?.map(|()| self.carry(updates.boxed()))
     }
 }
 

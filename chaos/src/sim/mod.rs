@@ -35,6 +35,7 @@ use self::world::World;
 use crate::Report;
 use crate::check::Promise;
 use crate::node::{self, Game, Nodes};
+use crate::workload::Unsettled::{self, Still};
 use crate::workload::{Pool, Wish};
 
 /// Above the controller's longest back-off, and the time for which it waits on a write that got no answer.
@@ -81,7 +82,7 @@ impl Scenario {
     pub fn run(&self) -> io::Result<Report> {
         let mut history = simulate(self.clone(), async |world| {
             if let Err(why) = play(world).await {
-                world.log.found(Promise::Settles, why);
+                world.log.found(Promise::Settles, why.to_string());
             }
             world.log.take()
         })?;
@@ -116,23 +117,23 @@ fn simulate<T>(scenario: Scenario, run: impl AsyncFnOnce(&Arc<World>) -> T) -> i
     }))
 }
 
-async fn play(world: &Arc<World>) -> Result<(), String> {
-    let (World { log, store, workload, scenario, .. }, failed) = (&**world, |error| format!("cannot set up: {error}"));
+async fn play(world: &Arc<World>) -> Result<(), Unsettled> {
+    let World { log, store, workload, scenario, .. } = &**world;
     let settings = node::Settings { nodes: 2 + scenario.servers / 3, pods_per_node: 8, ..Default::default() };
-    let nodes = Nodes::register(store.clone(), settings).await.map_err(failed)?;
+    let nodes = Nodes::register(store.clone(), settings).await?;
     // The nodes only run the Pod. The game in it is ours, and says itself when it is Ready.
     nodes.set_game("game", Game::Hangs);
     tokio::spawn(nodes.clone().run(CancellationToken::new()));
     let noticing = world.clone();
     let (truth, scope) = match scenario.ledger {
-        true => (ledger::observe(world).map_err(|error| error.to_string())?, Scope::default()),
+        true => (ledger::observe(world)?, Scope::default()),
         false => (store.clone(), workload.scope()),
     };
     tokio::spawn(log.clone().record(truth, scope, move |server| games::notice(&noticing, server)));
     tokio::spawn(games::follow_pods(world.clone()));
     scenario.ledger.then(|| tokio::spawn(ledger::check_enrolments(world.clone())));
     for (pool, eighths) in world.plan.fleets {
-        workload.create_fleet(store, *pool, (scenario.servers * eighths).div_ceil(8)).await.map_err(failed)?;
+        workload.create_fleet(store, *pool, (scenario.servers * eighths).div_ceil(8)).await?;
     }
     let has_matches = world.plan.fleets.iter().any(|(pool, _)| *pool == Pool::Matches);
     for number in (0..(scenario.servers / 4).min(4)).filter(|_| has_matches) {
@@ -161,19 +162,19 @@ async fn play(world: &Arc<World>) -> Result<(), String> {
         let wish = Wish { number: world.next_number(), keyed: true, ..Wish::default() };
         let answer = clients::call(world, &allocator, wish, Duration::from_secs(30)).await;
         if answer.is_failure() {
-            return Err(format!("with the faults over, {} still answers {answer:?}", allocator.process.name));
+            return Err(Still(format!("with the faults over, {} still answers {answer:?}", allocator.process.name)));
         }
     }
     Ok(())
 }
 
 /// Waits until two looks in a row find nothing out of place.
-async fn settle(world: &World) -> Result<(), String> {
+async fn settle(world: &World) -> Result<(), Unsettled> {
     let (deadline, mut settled_at) = (Instant::now() + SETTLING_TIME, None);
     loop {
         sleep(Duration::from_secs(1)).await;
         let state = match agreement(world) {
-            Ok(()) if !world.stragglers.is_empty() => Err("writes are still on their way".into()),
+            Ok(()) if !world.stragglers.is_empty() => Err(Still("writes are still on their way".into())),
             Ok(()) => {
                 let (workload, store, log) = (&world.workload, &world.store, &world.log);
                 let settled = workload.settled(store, log).await.and(workload.projected(store, log).await);
@@ -184,22 +185,22 @@ async fn settle(world: &World) -> Result<(), String> {
         let version = world.log.lock().version;
         match state {
             Ok(()) if settled_at.replace(version) == Some(version) => return Ok(()),
-            _ if Instant::now() >= deadline => return state.and(Err("servers keep changing".into())),
+            _ if Instant::now() >= deadline => return state.and(Err(Still("servers keep changing".into()))),
             _ => {}
         }
     }
 }
 
 /// Whether every allocator is ready, has caught up, and shares the slots with all the others.
-fn agreement(world: &World) -> Result<(), String> {
+fn agreement(world: &World) -> Result<(), Unsettled> {
     let (allocators, version) = (world.allocators(), world.log.lock().version);
     for allocator in &allocators {
         let (name, replica) = (&allocator.process.name, &allocator.replica);
         let serving = replica.shards().iter().filter(|shard| shard.serving).count();
         if !replica.is_ready() || replica.position() < version {
-            return Err(format!("{name} is not ready, or is behind"));
+            return Err(Still(format!("{name} is not ready, or is behind")));
         } else if serving != allocators.len() {
-            return Err(format!("{name} shares the slots among {serving} of {} replicas", allocators.len()));
+            return Err(Still(format!("{name} shares the slots among {serving} of {} replicas", allocators.len())));
         }
     }
     Ok(())

@@ -1,20 +1,17 @@
-//! Links between replicas, with delay and one-way partitions. As with TCP, a partition holds frames and loses none.
+//! Links between replicas, with delay and one-way partitions. As with TCP, a partition holds messages and loses none.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt};
-use lanista_allocator::{ConnectError, Link, Network};
+use lanista_allocator::{ConnectError, Dialled, Link, Network};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::world::World;
-
-const FRAMES: usize = 4096;
 
 /// Delivers each item, and the end, at the time that `due` gives it as it arrives, or when `held` allows.
 pub(super) fn delayed<T: Send + 'static>(
@@ -50,15 +47,18 @@ pub(super) struct Peers {
     pub from: Arc<str>,
 }
 
-fn direction(world: &Arc<World>, from: &Arc<str>, to: &Arc<str>) -> (mpsc::Sender<Bytes>, BoxStream<'static, Bytes>) {
-    let (sender, mut receiver) = mpsc::channel(FRAMES);
+fn direction<M: Send + 'static>(
+    world: &Arc<World>,
+    from: &Arc<str>,
+    to: &Arc<str>,
+) -> (mpsc::Sender<M>, BoxStream<'static, M>) {
+    let (sender, messages) = Link::<M, ()>::channel();
     let (timing, world, path) = (world.clone(), world.clone(), (from.clone(), to.clone()));
-    let frames = stream::poll_fn(move |context| receiver.poll_recv(context));
-    (sender, delayed(frames, move || Instant::now() + timing.latency(), move || world.partitioned_until(&path)))
+    (sender, delayed(messages, move || Instant::now() + timing.latency(), move || world.partitioned_until(&path)))
 }
 
 impl Network for Peers {
-    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Link, ConnectError>> {
+    fn connect(&self, address: &str) -> BoxFuture<'static, Result<Dialled, ConnectError>> {
         let (world, from, to) = (self.world.clone(), self.from.clone(), Arc::<str>::from(address));
         async move {
             sleep(world.latency()).await;

@@ -65,8 +65,8 @@ fn start_controller(world: &Arc<World>, process: Arc<Process>) -> Result<(), Box
     let (log, name, stop) = (world.log.clone(), process.name.clone(), process.stop.clone());
     // One task, because tokio wakes the receivers of a watch channel in an order that no seed decides.
     process.run(async move {
-        let (mut deadlines, warm) = (election.leadership().subscribe(), controller.warm());
-        let (leadership, stopped) = (deadlines.clone().into(), CancellationToken::new());
+        let (leadership, warm, stopped) = (election.leadership(), controller.warm(), CancellationToken::new());
+        let Some(mut deadlines) = leadership.deadlines() else { return };
         let note_terms = async {
             while deadlines.changed().await.is_ok() {
                 match *deadlines.borrow() {

@@ -18,7 +18,7 @@ use super::{SETTLING_TIME, Scenario, agreement, clients, replicas, simulate};
 use crate::Report;
 use crate::check::Promise;
 use crate::history::Reach;
-use crate::workload::Wish;
+use crate::workload::{Unsettled, Wish};
 
 const SERVERS_A_NODE: usize = 100;
 
@@ -49,7 +49,7 @@ impl Scale {
             ..Scenario::new(self.seed)
         };
         let (history, figures) = simulate(scenario, async |world| {
-            let figures = self.play(world).await.map_err(|why| world.log.found(Promise::Settles, why));
+            let figures = self.play(world).await.map_err(|why| world.log.found(Promise::Settles, why.to_string()));
             (world.log.take(), figures.unwrap_or_default())
         })?;
         let mut report = Report::new(format!("{} servers on {} allocators", self.servers, self.allocators), history);
@@ -58,12 +58,12 @@ impl Scale {
         Ok(report)
     }
 
-    async fn play(&self, world: &Arc<World>) -> Result<Vec<(&'static str, String)>, String> {
+    async fn play(&self, world: &Arc<World>) -> Result<Vec<(&'static str, String)>, Unsettled> {
         let World { log, store, workload, .. } = &**world;
         for number in 0..self.servers {
             let mut server = workload.server(&format!("server-{number}"));
             server["status"] = json!({ "state": "Ready", "nodeName": format!("node-{}", number / SERVERS_A_NODE) });
-            workload.create(store, Kind::GameServer, server).await.map_err(|error| error.to_string())?;
+            workload.create(store, Kind::GameServer, server).await?;
         }
         tokio::spawn(log.clone().record(store.clone(), workload.scope(), |_| {}));
         (0..self.allocators).for_each(|_| replicas::start(world, Role::Allocator, None));
@@ -97,7 +97,7 @@ impl Scale {
 }
 
 /// Each replica's slots, once all agree.
-async fn shares(world: &World) -> Result<BTreeMap<String, usize>, String> {
+async fn shares(world: &World) -> Result<BTreeMap<String, usize>, Unsettled> {
     let deadline = Instant::now() + SETTLING_TIME;
     loop {
         sleep(Duration::from_millis(200)).await;

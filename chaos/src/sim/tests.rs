@@ -30,6 +30,29 @@ fn the_promises_hold_with_a_ledger() {
     hold(true, LEDGER_SEEDS);
 }
 
+/// A change to the dice must not leave the seeds passing for want of anything happening.
+#[test]
+fn the_seeds_of_each_focus_reach_what_it_aims_at() {
+    for (focus, signs) in [
+        (Focus::Everything, ["FAULT kill", "FAULT roll the"]),
+        (Focus::Endings, ["FAULT", "Unhealthy"]),
+        (Focus::Losers, ["FAULT time out writes that still land", "Unknown("]),
+        (Focus::Seats, ["Allocate", "guest"]),
+        (Focus::Outages, ["FAULT", "confirm"]),
+        (Focus::Silence, ["FAULT silence", "Refused("]),
+        (Focus::Pods, ["FAULT replace the Pod", "FAULT delete the Pod"]),
+        (Focus::Scaling, ["FAULT scale the matches to 0", "Shutdown"]),
+        (Focus::Leaders, ["hold its rivals' writes", "leads until"]),
+    ] {
+        let (mut unseen, mut seeds) = (signs.to_vec(), SEEDS.filter(|seed| Focus::of(*seed) == focus));
+        while !unseen.is_empty() {
+            let seed = seeds.next().unwrap_or_else(|| panic!("no seed with the focus {focus:?} has {unseen:?}"));
+            let timeline = Scenario::new(seed).run().unwrap().timeline();
+            unseen.retain(|sign| !timeline.iter().any(|line| line.contains(sign)));
+        }
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let timeline = |seed| Scenario { ledger: seed == 4, ..Scenario::new(seed) }.run().unwrap().timeline();

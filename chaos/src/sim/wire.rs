@@ -125,7 +125,7 @@ impl Layer for Wire {
             Verb::List { limit, .. } => *limit = world.page_size.min(*limit),
             Verb::Watch { from, .. } => watched_from = Some(*from),
             Verb::Patch { patch, .. } if *role == Role::PlainSidecar => {
-                patch["metadata"]["annotations"].as_object_mut().map(|all| all.remove(lanista_api::ledger::SDK_KEY));
+                patch["metadata"]["annotations"].as_object_mut().map(|all| all.remove(lanista_api::keys::SDK_KEY));
             }
             _ => {}
         }

@@ -27,11 +27,11 @@ mod fixtures;
 
 use std::sync::Arc;
 
+pub use lanista_shard::election::Leadership;
 use lanista_store::SharedStore;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
-pub use self::gate::Leadership;
 use self::informer::Informer;
 pub(crate) use self::leader::Leader;
 use self::metrics::Metrics;
@@ -110,7 +110,7 @@ impl Controller {
                 () = stop.cancelled() => {}
                 () = work => {}
             }
-            if leadership.holds() {
+            if leadership.is_leader() {
                 term.hand_over().await;
             }
         }

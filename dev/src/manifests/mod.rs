@@ -44,13 +44,13 @@ fn stamp(path: &Path) -> Stamp {
 }
 
 /// Off the runtime's threads, since standard input may be slow and a file may be large.
-async fn check(path: &Path) -> Result<Checked, String> {
+async fn check(path: &Path) -> Result<Checked, files::Fault> {
     let path = path.to_owned();
     let checking = tokio::task::spawn_blocking(move || {
-        let text = files::read(&path).map_err(|fault| fault.to_string())?;
+        let text = files::read(&path)?;
         Ok(files::check(&Admission::new(&crd::Options::default()), &path, &text, Timestamp::now()))
     });
-    checking.await.map_err(|error| error.to_string())?
+    checking.await.expect("the check does not panic, and is never aborted")
 }
 
 impl Manifests {
@@ -85,7 +85,8 @@ impl Manifests {
     }
 
     async fn read(&self, path: &Path) -> Result<Vec<apply::Wanted>, Vec<String>> {
-        let Checked { objects, skipped, warnings, faults, .. } = check(path).await.map_err(|fault| vec![fault])?;
+        let Checked { objects, skipped, warnings, faults, .. } =
+            check(path).await.map_err(|fault| vec![fault.to_string()])?;
         skipped.into_iter().for_each(|line| self.console.note_once(line));
         warnings.iter().for_each(|warning| self.console.note_once(format!("warning: {warning}")));
         if !faults.is_empty() {

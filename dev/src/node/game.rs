@@ -14,6 +14,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::failure::Failure;
 use super::launch::{self, local_port};
 use super::pod::{Container, Pod, family};
 use super::process::Process;
@@ -24,7 +25,7 @@ use crate::objects;
 const LAST_GRACE: Duration = Duration::from_secs(3);
 
 /// How a Pod ended, unless it was removed.
-pub type Ending = Option<Result<(), String>>;
+pub type Ending = Option<Result<(), Failure>>;
 
 impl Node {
     pub(super) async fn play(
@@ -43,13 +44,13 @@ impl Node {
         game: &Container,
         server: GameServer,
         gone: &CancellationToken,
-    ) -> Result<Ending, String> {
+    ) -> Result<Ending, Failure> {
         let (key, family) = (server.metadata.key(), family(&server.metadata, pod));
         let mut ports = server.spec.ports.clone();
         let _claim = self.ports.claim(&mut ports)?;
         if ports != server.spec.ports {
             let patch = |_: &GameServer| Some(json!({"spec": {"ports": ports}}));
-            objects::edit(&self.store, Kind::GameServer, &key, Part::Main, patch).await.map_err(|e| e.to_string())?;
+            objects::edit(&self.store, Kind::GameServer, &key, Part::Main, patch).await?;
         }
         self.bind(pod).await;
         // A game that takes its port from the SDK must find it at its first look.
@@ -66,7 +67,7 @@ impl Node {
         let Some((sdk, link)) = gone.run_until_cancelled(Link::connect(self.store.clone(), key, settings)).await else {
             return Ok(None);
         };
-        let sdk_ports = Ports::bind("localhost", 0, 0).await.map_err(|error| error.to_string())?;
+        let sdk_ports = Ports::bind("localhost", 0, 0).await.map_err(Failure::Sdk)?;
         let launch = launch::plan(pod, game, &ports, sdk_ports.grpc(), sdk_ports.http());
         let directory = game.working_dir.as_deref().filter(|directory| Path::new(directory).is_dir());
         if let Some(missing) = game.working_dir.as_deref().filter(|given| !given.is_empty() && directory.is_none()) {
@@ -80,9 +81,8 @@ impl Node {
             self.console.note_once(format!("{family}: only the game runs here, not container {}", quoted(&other.name)));
         }
 
-        let (mut process, output) = Process::start(&launch, directory).map_err(|error| {
-            format!("cannot run {}: {error}; --simulate runs no commands", quoted(&launch.words[0]))
-        })?;
+        let (mut process, output) =
+            Process::start(&launch, directory).map_err(|error| Failure::Start(launch.words[0].clone(), error))?;
         let name = &server.metadata.name;
         let numbers: BTreeSet<_> = ports.iter().map(local_port).collect();
         let addresses: String = numbers.iter().map(|number| format!(", {ADDRESS}:{number}")).collect();
@@ -96,10 +96,10 @@ impl Node {
                 () = gone.cancelled() => None,
                 status = process.exit() => Some(match status {
                     Ok(status) if status.success() => Ok(()),
-                    Ok(status) => Err(format!("the game ended with {status}")),
-                    Err(error) => Err(format!("lost track of the game: {error}")),
+                    Ok(status) => Err(Failure::Exit(status)),
+                    Err(error) => Err(Failure::Lost(error)),
                 }),
-                () = probe(&sdk, game, server.spec.health) => Some(Err("the game stopped sending health pings".into())),
+                () = probe(&sdk, game, server.spec.health) => Some(Err(Failure::Unhealthy)),
             };
             process.ask_to_stop();
             let grace = u64::try_from(pod.spec.termination_grace_period_seconds.unwrap_or(30)).unwrap_or(0);

@@ -1,5 +1,6 @@
 //! The local node: it takes every Pod, and runs it as a process or pretends to.
 
+mod failure;
 mod game;
 mod launch;
 mod pod;
@@ -135,7 +136,8 @@ impl Node {
             }
             Some(Err(cause)) => {
                 self.console.note(format!("[{name}] {cause}"));
-                self.patch_pod(pod, Part::Status, json!({"status": {"phase": "Failed", "message": cause}})).await;
+                self.patch_pod(pod, Part::Status, json!({"status": {"phase": "Failed", "message": cause.to_string()}}))
+                    .await;
             }
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use lanista_api::resources::{Port, PortPolicy};
 use parking_lot::Mutex;
 
+use super::failure::Failure;
 use super::launch::local_port;
 
 pub struct HostPorts {
@@ -35,7 +36,7 @@ impl HostPorts {
     }
 
     /// Moves each Dynamic or Passthrough port that is in use to a free one.
-    pub fn claim(&self, ports: &mut [Port]) -> Result<Claim, String> {
+    pub fn claim(&self, ports: &mut [Port]) -> Result<Claim, Failure> {
         let mut claim = Claim { numbers: Vec::new(), claimed: self.claimed.clone() };
         let mut moves = BTreeMap::new();
         for port in ports.iter_mut().filter(|port| port.port_policy.is_allocated()) {
@@ -52,7 +53,7 @@ impl HostPorts {
         Ok(claim)
     }
 
-    fn take(&self, wanted: i32) -> Result<u16, String> {
+    fn take(&self, wanted: i32) -> Result<u16, Failure> {
         let (first, last) = (*self.range.start(), *self.range.end());
         // A search from a random place keeps two `dev`s on one machine out of each other's way.
         let middle = fastrand::u16(self.range.clone());
@@ -60,7 +61,7 @@ impl HostPorts {
         let wanted = u16::try_from(wanted).ok().filter(|&number| number != 0);
         let mut candidates = wanted.into_iter().chain(middle..=last).chain(first..middle);
         let number = candidates.find(|number| !claimed.contains(number) && is_free(*number));
-        let number = number.ok_or_else(|| format!("no port from {first} to {last} is free; raise --max-port"))?;
+        let number = number.ok_or(Failure::NoPort(first, last))?;
         claimed.insert(number);
         Ok(number)
     }

@@ -2,7 +2,6 @@
 
 mod server;
 mod shift;
-mod splice;
 mod stored;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -14,7 +13,6 @@ use tokio::time::Instant;
 use self::server::Pending;
 pub use self::server::Server;
 pub use self::shift::Shifts;
-pub use self::splice::splice;
 pub use self::stored::{Sidecar, Standing, Stored};
 use crate::Map;
 use crate::format::Record;

@@ -9,10 +9,10 @@ use bytes::Bytes;
 use lanista_api::ledger::{CLAIM, ENROLMENT, Enrolment, INVITATION, Place, keep_state};
 use lanista_api::resources::State;
 use lanista_api::{Version, keys};
+use lanista_store::merge::{find, splice};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::splice::{find, splice};
 use super::stored::Stored;
 
 /// A record that counted, and that Kubernetes does not hold yet.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use lanista_api::Version;
 use lanista_api::ledger::shift;
 use lanista_api::resources::{Aggregate, Counter, State, Totals};
+use lanista_store::merge::find;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Cache;
-use super::splice::find;
 use crate::Map;
 
 #[derive(Default, Deserialize)]

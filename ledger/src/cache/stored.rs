@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, INVITATION, Place, SDK_KEY, SDK_WRITE};
+use lanista_api::keys::{SDK_KEY, SDK_WRITE};
+use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, INVITATION, Place};
 use lanista_api::resources::State;
 use lanista_api::{Key, Version, keys};
+use lanista_store::merge::splice;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
-
-use super::splice;
 
 /// What a server's annotations say of its sidecar.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -202,23 +202,24 @@ impl Session {
         let context = &self.context;
         match self.writes.admit(request, since, context) {
             None => {}
-            Some(Request::List { whole, reply }) => drop(reply.send(Ok(self.context.replay.list(whole)))),
+            Some(Request::List(reply)) => drop(reply.send(Ok(self.context.replay.list()))),
+            Some(Request::Version(reply)) => drop(reply.send(Ok(context.replay.position()))),
             Some(Request::Get { key, reply, .. }) => {
                 _ = reply.send(context.server(&key).map(|server| server.shown.clone()).ok_or(StoreError::NotFound));
             }
             Some(Request::Patch { key, version, patch, reply }) => {
                 self.appender.extend(self.writes.patch(&key, version, patch, reply, context));
             }
-            Some(Request::Attach(hello)) => {
-                let key = hello.key.clone();
-                self.sidecars.attach(hello, context);
+            Some(Request::Attach(sidecar)) => {
+                let key = sidecar.key.clone();
+                self.sidecars.attach(sidecar, context);
                 self.review(&key);
             }
             Some(Request::SdkWrite { key, sender, .. }) if !self.sidecars.is_attached(&key, &sender) => {}
             Some(Request::SdkWrite { key, number, patch, .. }) => {
                 match self.writes.sdk_write(&key, number, &patch, context) {
                     Ok(record) => self.appender.extend(record),
-                    Err(why) => self.sidecars.refuse_write(&key, number, why),
+                    Err(why) => self.sidecars.refuse_write(&key, number, &why),
                 }
             }
         }
@@ -265,7 +266,7 @@ impl Session {
         let Self { shared, context: Context { mut replay, .. }, log, requests, writes, .. } = { self };
         let why =
             format!("the ledger is unavailable: {}", why.map_or("the replica is stopping".into(), Error::to_string));
-        *shared.session.lock() = Err(why.clone());
+        *shared.session.lock() = Err(StoreError::Unavailable(why.clone()));
         shared.metrics.live.set(0);
         shared.metrics.sidecars.set(0);
         shared.metrics.hide_counts();

@@ -265,7 +265,7 @@ impl Projector {
 
 #[cfg(test)]
 mod tests {
-    use lanista_api::ledger::SDK_KEY;
+    use lanista_api::keys::SDK_KEY;
 
     use super::*;
 

@@ -182,14 +182,10 @@ impl Replay {
         self.feed.take().inspect(|feed| drop(feed.try_send(Err(why))));
     }
 
-    pub fn list(&mut self, whole: bool) -> (Page, Option<Feed>) {
-        let mut page = Page { objects: Vec::new(), version: self.position, next: None };
-        if !whole {
-            return (page, None);
-        }
-        page.objects = self.cache.servers.values().map(|server| server.shown.clone()).collect();
+    pub fn list(&mut self) -> (Page, Feed) {
+        let objects = self.cache.servers.values().map(|server| server.shown.clone()).collect();
         let (sender, feed) = mpsc::channel(FEED_EVENTS);
         self.feed = Some(sender);
-        (page, Some(feed))
+        (Page { objects, version: self.position, next: None }, feed)
     }
 }

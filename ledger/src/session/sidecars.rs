@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use lanista_api::Key;
-use lanista_api::ledger::{Invitation, ToSidecar, line};
+use lanista_api::ledger::Invitation;
+use lanista_api::ledger::proto::update::{Invalid, Kind};
 use serde_json::value::RawValue;
-use tokio::sync::mpsc::Sender;
 use tokio::time::Instant;
+use tonic::Status;
 
 use super::context::Context;
 use super::membership::Membership;
 use crate::Map;
 use crate::cache::{Server, Standing};
 use crate::format::Record;
-use crate::request::Hello;
+use crate::patch;
+use crate::request::{Sidecar, Updates};
 
 /// Connections that have ended are forgotten after this many ticks at most.
 const SWEEP_TICKS: u32 = 10;
@@ -33,25 +34,25 @@ pub enum Presence {
 
 #[derive(Default)]
 pub struct Sidecars {
-    attached: Map<Key, Hello>,
+    attached: Map<Key, Sidecar>,
     /// Those whose servers are not enrolled yet.
-    invited: Map<Key, Hello>,
+    invited: Map<Key, Sidecar>,
     /// Since when each of this replica's enrolled servers has had a sidecar that is not connected.
     missing: Map<Key, Instant>,
     ticks: u32,
 }
 
-fn record_message(number: u64, patch: &RawValue) -> ToSidecar {
-    ToSidecar::Record { number, patch: patch.to_owned() }
+fn record_message(number: u64, patch: &RawValue) -> Kind {
+    Kind::Record(lanista_api::ledger::proto::Record { number, patch: patch.get().into() })
 }
 
-fn opens(hello: &Hello, server: &Server) -> bool {
+fn opens(sidecar: &Sidecar, server: &Server) -> bool {
     let term = match server.stored.standing {
         Standing::Outside(_) => Invitation::TERM,
         Standing::Enrolled { place, .. } => place.term,
         Standing::Foreign => return false,
     };
-    server.stored.sdk_key.as_deref() == Some(&hello.sdk_key) && term == hello.term
+    server.stored.sdk_key.as_deref() == Some(&sidecar.sdk_key) && term == sidecar.term
 }
 
 impl Sidecars {
@@ -59,44 +60,41 @@ impl Sidecars {
         self.attached.len()
     }
 
-    pub fn is_attached(&self, key: &Key, sender: &Sender<Bytes>) -> bool {
-        self.attached.get(key).is_some_and(|hello| hello.sender.same_channel(sender))
+    pub fn is_attached(&self, key: &Key, sender: &Updates) -> bool {
+        self.attached.get(key).is_some_and(|sidecar| sidecar.sender.same_channel(sender))
     }
 
     pub fn presence(&self, key: &Key) -> Presence {
         match self.attached.get(key) {
-            Some(hello) => Presence::AttachedAt(hello.at),
-            None if self.invited.get(key).is_some_and(|hello| !hello.sender.is_closed()) => Presence::Waiting,
+            Some(sidecar) => Presence::AttachedAt(sidecar.at),
+            None if self.invited.get(key).is_some_and(|sidecar| !sidecar.sender.is_closed()) => Presence::Waiting,
             None => self.missing.get(key).copied().map_or(Presence::Unknown, Presence::MissingSince),
         }
     }
 
-    pub fn attach(&mut self, hello: Hello, context: &Context) {
-        let Some(server) = context.server(&hello.key).filter(|server| opens(&hello, server)) else {
-            hello.tell(&ToSidecar::Refused { why: "no enrolled game server has this name and key".into() });
-            return;
+    pub fn attach(&mut self, sidecar: Sidecar, context: &Context) {
+        let Some(server) = context.server(&sidecar.key).filter(|server| opens(&sidecar, server)) else {
+            return sidecar.refuse(Status::permission_denied("no enrolled game server has this name and key"));
         };
-        if let Some(owner) = context.membership.other_owner(&hello.key).filter(|_| !hello.stay) {
-            hello.tell(&ToSidecar::Moved { address: owner.into() });
+        if let Some(owner) = context.membership.other_owner(&sidecar.key).filter(|_| !sidecar.stay) {
+            sidecar.tell([Kind::Moved(owner.into())]);
         } else if let Some(place) = server.place() {
             let records = server.pending.iter().map(|record| record_message(record.number, &record.patch));
-            let attached = ToSidecar::Attached { count: place.count, takes_removals: true };
-            let lines: Vec<u8> = records.chain([attached]).flat_map(|message| line(&message)).collect();
-            if hello.sender.try_send(lines.into()).is_ok() {
-                self.missing.remove(&hello.key);
-                self.attached.insert(hello.key.clone(), hello);
+            if sidecar.tell(records.chain([Kind::Attached(place.count)])) {
+                self.missing.remove(&sidecar.key);
+                self.attached.insert(sidecar.key.clone(), sidecar);
             }
-        } else if hello.tell(&ToSidecar::Enrolling) {
-            self.invited.insert(hello.key.clone(), hello);
+        } else if sidecar.tell([Kind::Enrolling(true)]) {
+            self.invited.insert(sidecar.key.clone(), sidecar);
         }
     }
 
-    pub fn refuse_write(&self, key: &Key, number: u64, why: String) {
-        self.attached.get(key).map(|hello| hello.tell(&ToSidecar::Invalid { number, why }));
+    pub fn refuse_write(&self, key: &Key, number: u64, why: &patch::Error) {
+        self.attached.get(key).map(|sidecar| sidecar.tell([Kind::Invalid(Invalid { number, why: why.to_string() })]));
     }
 
     pub fn on_record(&mut self, key: &Key, record: &Record) {
-        if self.attached.get(key).is_some_and(|hello| !hello.tell(&record_message(record.number, &record.patch))) {
+        if self.attached.get(key).is_some_and(|sidecar| !sidecar.tell([record_message(record.number, &record.patch)])) {
             self.attached.remove(key);
         }
     }
@@ -104,7 +102,7 @@ impl Sidecars {
     /// Ends a connection whose key or enrolment is no longer the server's.
     pub fn on_change(&mut self, key: &Key, server: Option<&Server>) {
         for connected in [&mut self.attached, &mut self.invited] {
-            if connected.get(key).is_some_and(|hello| server.is_none_or(|server| !opens(hello, server))) {
+            if connected.get(key).is_some_and(|sidecar| server.is_none_or(|server| !opens(sidecar, server))) {
                 connected.remove(key);
             }
         }
@@ -115,9 +113,9 @@ impl Sidecars {
 
     pub fn send_to_owners(&mut self, membership: &Membership) {
         for connected in [&mut self.attached, &mut self.invited] {
-            connected.retain(|key, hello| {
+            connected.retain(|key, sidecar| {
                 let owner = membership.other_owner(key);
-                owner.inspect(|owner| _ = hello.tell(&ToSidecar::Moved { address: (*owner).into() })).is_none()
+                owner.inspect(|owner| _ = sidecar.tell([Kind::Moved((*owner).into())])).is_none()
             });
         }
     }
@@ -129,7 +127,7 @@ impl Sidecars {
             return Vec::new();
         }
         for connected in [&mut self.attached, &mut self.invited] {
-            connected.retain(|_, hello| !hello.sender.is_closed());
+            connected.retain(|_, sidecar| !sidecar.sender.is_closed());
         }
         let (before, mut overdue) = (std::mem::take(&mut self.missing), Vec::new());
         for (key, server) in &context.replay.cache().servers {
@@ -146,7 +144,8 @@ impl Sidecars {
 
 #[cfg(test)]
 mod tests {
-    use lanista_api::ledger::{ENROLMENT, SDK_KEY};
+    use lanista_api::keys::SDK_KEY;
+    use lanista_api::ledger::ENROLMENT;
     use serde_json::json;
 
     use super::*;
@@ -162,7 +161,7 @@ mod tests {
         ] {
             let (sender, _messages) = tokio::sync::mpsc::channel(1);
             sidecars
-                .attach(Hello { key: key.clone(), term, sdk_key: sdk_key.into(), stay: false, sender, at }, &context);
+                .attach(Sidecar { key: key.clone(), term, sdk_key: sdk_key.into(), stay: false, sender, at }, &context);
             assert_eq!(sidecars.presence(&key), presence);
         }
         let mut sweep = |context: &Context| (0..SWEEP_TICKS).flat_map(|_| sidecars.tick(context)).collect::<Vec<_>>();

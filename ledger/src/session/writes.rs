@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use lanista_api::{Key, Version};
 use lanista_store::StoreError;
-use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -14,7 +13,7 @@ use super::context::Context;
 use crate::Map;
 use crate::cache::{Server, Standing};
 use crate::format::Record;
-use crate::patch::{check_sdk_patch, check_size};
+use crate::patch::{self, check_size, read_sdk_patch};
 use crate::request::{Reply, Request, Route};
 
 /// How long a caller waits for its turn, and then for its record.
@@ -84,11 +83,12 @@ impl Writes {
                 full.or(is_busy.then_some("the game server is busy"))
             }
             // The sidecar's own watch has shown it an enrolment that the cache does not have yet.
-            Request::Attach(hello) => {
-                let stored = &context.server(&hello.key)?.stored;
-                (stored.version <= hello.term && stored.sdk_key.as_deref() == Some(&hello.sdk_key)).then_some(BEHIND)
+            Request::Attach(sidecar) => {
+                let stored = &context.server(&sidecar.key)?.stored;
+                (stored.version <= sidecar.term && stored.sdk_key.as_deref() == Some(&sidecar.sdk_key))
+                    .then_some(BEHIND)
             }
-            Request::List { .. } | Request::SdkWrite { .. } => None,
+            Request::List(_) | Request::Version(_) | Request::SdkWrite { .. } => None,
         }
     }
 
@@ -112,7 +112,7 @@ impl Writes {
             Some(server) => match (&server.stored.standing, check_size(server, &patch)) {
                 (Standing::Outside(_), _) => Ok(Route::Direct(server.stored.version)),
                 (Standing::Foreign, _) => Err(StoreError::Forbidden(format!("another ledger holds {key}"))),
-                (Standing::Enrolled { .. }, Err(why)) => Err(StoreError::Invalid(why)),
+                (Standing::Enrolled { .. }, Err(why)) => Err(StoreError::Invalid(why.to_string())),
                 (Standing::Enrolled { .. }, Ok(())) => return self.record(key, patch, false, Some(reply), context),
             },
         };
@@ -126,16 +126,15 @@ impl Writes {
         &mut self,
         key: &Key,
         number: u64,
-        patch: &Value,
+        patch: &str,
         context: &Context,
-    ) -> Result<Option<Record>, String> {
+    ) -> Result<Option<Record>, patch::Error> {
         let Some(server) = context.server(key) else { return Ok(None) };
         if server.place().is_none_or(|place| place.count + 1 != number) || self.is_in_flight(key) {
             self.yielded.insert(key.clone(), context.now);
             return Ok(None);
         }
-        check_sdk_patch(patch)?;
-        let text = to_raw_value(patch).map_err(|error| error.to_string())?;
+        let text = read_sdk_patch(patch)?;
         check_size(server, &text)?;
         if server.is_leaving() || self.is_full(HEADROOM, context) {
             return Ok(None);
@@ -207,6 +206,7 @@ impl Writes {
 mod tests {
     use lanista_api::ledger::ENROLMENT;
     use serde_json::json;
+    use serde_json::value::to_raw_value;
     use tokio::sync::oneshot;
 
     use super::*;
@@ -222,7 +222,7 @@ mod tests {
         let (reply, mut answer) = oneshot::channel();
         let ours = writes.patch(&key, Version(0), patch.clone(), reply, &context).unwrap();
         assert_eq!((ours.term, ours.number, is_admitted(&mut writes, &context)), (4, 3, false));
-        assert!(writes.sdk_write(&key, 3, &json!({}), &context).unwrap().is_none());
+        assert!(writes.sdk_write(&key, 3, "{}", &context).unwrap().is_none());
 
         let theirs = Record { patch: to_raw_value(&json!({ "status": {} })).unwrap().into(), ..ours };
         writes.on_record(&key, &theirs, context.server(&key));

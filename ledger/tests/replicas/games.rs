@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use lanista_api::allocation::ListAction;
-use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, FromSidecar, SDK_KEY, line};
+use lanista_api::keys::SDK_KEY;
+use lanista_api::ledger::proto::{Hello, Record};
+use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment};
 use lanista_api::resources::State;
 use lanista_api::{Kind, keys};
 use lanista_sidecar::{Dial, Sdk, SdkError};
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
 use super::rig::*;
@@ -133,12 +134,10 @@ async fn what_can_be_read_from_the_game_server_lets_nobody_in() {
     let annotations = rig.stored(NAME).await["metadata"]["annotations"].take();
     let Enrolment { place, address, .. } = annotations[ENROLMENT].as_str().unwrap().parse().unwrap();
     let (namespace, name, secret) = (NAMESPACE.into(), NAME.into(), annotations[SDK_KEY].as_str().unwrap().into());
-    let hello = FromSidecar::Hello { namespace, name, term: place.term, secret, stay: true };
-    let write = FromSidecar::Write { number: 1, patch: json!({ "status": { "state": "Shutdown" } }) };
-    let (mut stream, mut answer) = (rig.dialer.dial(&address, "").await.unwrap(), String::new());
-    stream.write_all(&[line(&hello), line(&write)].concat()).await.unwrap();
-    stream.read_to_string(&mut answer).await.unwrap();
-    assert_eq!(answer, "{\"refused\":{\"why\":\"no enrolled game server has this name and key\"}}\n");
+    let hello = Hello { namespace, name, term: place.term, secret, stay: true };
+    let record = Record { number: 1, patch: json!({ "status": { "state": "Shutdown" } }).to_string() };
+    let refusal = rig.dialer.attach((&address, ""), hello, Box::pin(futures::stream::iter([record]))).await.err();
+    assert_eq!(refusal.unwrap().message(), "no enrolled game server has this name and key");
     assert_eq!(rig.allocate(1, &any_ready()).await, [NAME]);
 }
 

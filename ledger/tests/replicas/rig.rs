@@ -1,22 +1,23 @@
 //! Replicas with a ledger, on the in-memory store and a paused clock. Projection can be held up.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use lanista_allocator::{AllocateError, Allocator, LocalNetwork, Replica, Request};
 use lanista_api::allocation::{Allocation, AllocationSpec, CheckedRequest};
 use lanista_api::ledger::ENROLMENT;
+use lanista_api::ledger::proto::{Hello, Record, Update};
 use lanista_api::proto::AllocationRequest;
 use lanista_api::{Key, Kind};
 use lanista_ledger::etcd::MemoryEtcd;
 use lanista_ledger::{Ledger, Settings};
-use lanista_sidecar::{Connection, Dial, Link, Sdk};
+use lanista_sidecar::{Dial, Link, Sdk};
 use lanista_store::layer::{self, Answer, Layer, Verb};
 use lanista_store::{Clock, MemoryStore, SharedStore, StoreError};
 use parking_lot::Mutex;
@@ -25,6 +26,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tonic::Status;
 
 use crate::support::*;
 
@@ -71,18 +73,19 @@ impl Dialer {
     }
 }
 
+#[async_trait]
 impl Dial for Dialer {
-    fn dial(&self, address: &str, _: &str) -> BoxFuture<'static, io::Result<Box<dyn Connection>>> {
+    async fn attach(
+        &self,
+        (address, _): (&str, &str),
+        hello: Hello,
+        records: BoxStream<'static, Record>,
+    ) -> Result<BoxStream<'static, Update>, Status> {
         let (found, blocked) = (self.by_address.lock().get(address).cloned(), self.blocked.lock().clone());
-        let (ours, theirs) = tokio::io::duplex(1 << 16);
-        let opened =
-            found.filter(|(_, killed)| !killed.is_cancelled() && !blocked.is_cancelled()).map(|(ledger, killed)| {
-                tokio::spawn(
-                    blocked.run_until_cancelled_owned(killed.run_until_cancelled_owned(ledger.serve_sidecar(theirs))),
-                )
-            });
-        let connection = opened.map(|_| Box::new(ours) as Box<dyn Connection>);
-        std::future::ready(connection.ok_or(io::ErrorKind::ConnectionRefused.into())).boxed()
+        let found = found.filter(|(_, killed)| !killed.is_cancelled() && !blocked.is_cancelled());
+        let (ledger, killed) = found.ok_or_else(|| Status::unavailable("connection refused"))?;
+        let updates = ledger.attach(hello, records).await?;
+        Ok(updates.take_until(blocked.cancelled_owned()).take_until(killed.cancelled_owned()).boxed())
     }
 }
 

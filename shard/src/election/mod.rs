@@ -4,6 +4,7 @@
 //! A standby takes the lease only after seeing it unchanged for the whole duration that it states, counted from
 //! after the answer came. Both count on their own monotonic clocks, so no two terms overlap.
 
+mod leadership;
 mod lock;
 #[cfg(test)]
 mod tests;
@@ -14,9 +15,11 @@ use jiff::Timestamp;
 use lanista_api::{Key, Kind};
 use lanista_store::{Clock, Part, SharedStore, StoreError};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use self::leadership::Leadership;
+use self::leadership::holds;
 use self::lock::{Lock, Precondition, Record};
 
 /// Agones's own, so that its controller and ours never lead at once.
@@ -47,44 +50,6 @@ impl Settings {
     }
 }
 
-/// Tells whether this replica may write.
-#[derive(Clone, Debug)]
-pub struct Leadership(watch::Receiver<Option<Instant>>);
-
-impl Leadership {
-    /// Right even when the election's own task is starved, or the process has been frozen.
-    pub fn is_leader(&self) -> bool {
-        holds(&self.0.borrow())
-    }
-
-    /// Waits until this replica leads: for ever, if the election has ended.
-    pub async fn acquired(&self) {
-        if self.subscribe().wait_for(holds).await.is_err() {
-            std::future::pending().await
-        }
-    }
-
-    /// Waits until this replica does not lead.
-    pub async fn lost(&self) {
-        let mut deadlines = self.subscribe();
-        loop {
-            let Some(deadline) = Some(*deadlines.borrow_and_update()).filter(holds).flatten() else { return };
-            if let Ok(Err(_)) = timeout_at(deadline, deadlines.changed()).await {
-                return;
-            }
-        }
-    }
-
-    /// Until when this replica may write. Each renewal moves it on.
-    pub fn subscribe(&self) -> watch::Receiver<Option<Instant>> {
-        self.0.clone()
-    }
-}
-
-fn holds(deadline: &Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| Instant::now() < deadline)
-}
-
 /// What a replica last saw of the lease.
 struct Observed {
     record: Option<Record>,
@@ -111,7 +76,7 @@ impl Election {
     }
 
     pub fn leadership(&self) -> Leadership {
-        Leadership(self.deadline.subscribe())
+        self.deadline.subscribe().into()
     }
 
     /// Stands for election, again after any loss, until `stop`. Then gives the lease up, so cancel `stop` only

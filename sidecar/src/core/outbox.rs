@@ -8,7 +8,7 @@ use std::mem;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lanista_api::ledger::SDK_WRITE;
+use lanista_api::keys::SDK_WRITE;
 use lanista_api::{Version, keys};
 use lanista_store::RateLimit;
 use serde_json::Value;
@@ -309,7 +309,7 @@ impl Outbox {
         let mut landed = None;
         match self.open.take() {
             Some(write) if write.after.annotation(SDK_WRITE) == self.stored.annotation(SDK_WRITE) => {
-                landed = Some(self.land(write, &before));
+                landed = Some(self.land(write));
             }
             Some(write) => {
                 self.races_lost = self.races_lost.saturating_add(1);
@@ -337,21 +337,13 @@ impl Outbox {
     }
 
     /// Returns what the write changed, and the server that it made.
-    fn land(
-        &mut self,
-        Write { mut changes, callers, seats, mut after, .. }: Write,
-        before: &Server,
-    ) -> (Changes, Server) {
+    fn land(&mut self, Write { mut changes, callers, seats, after, .. }: Write) -> (Changes, Server) {
         (self.races_lost, self.asked_at) = (0, 0);
         callers.answer();
         let is_allocate = |state| matches!(state, Some(StateChange::Allocate { is_new_match: false, .. }));
         if is_allocate(changes.state) && is_allocate(self.pending.state) {
             // A repeat of the call, whose first try has just won.
             self.callers.answer_state(Ok(()));
-        }
-        // A ledger may have left the last match's id in place, which is then no new allocation.
-        if let Some(id) = before.annotation(keys::ALLOCATION_ID) {
-            after.metadata.annotations.insert(keys::ALLOCATION_ID.into(), id.into());
         }
         changes.then(seats);
         (changes, after)

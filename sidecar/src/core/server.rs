@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lanista_api::ledger::{CLAIM, ENROLMENT, INVITATION, SDK_KEY, SDK_WRITE};
+use lanista_api::ledger::{CLAIM, ENROLMENT, INVITATION};
 use lanista_api::resources::{Counter, List, NodeAddress, StatusPort, null_as_default};
 use lanista_api::{Version, keys};
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::proto::stable::{GameServer, game_server};
 const MAX_DATA_BYTES: usize = 1024 * 1024;
 /// The annotations that only lanista's own parts read.
 const HIDDEN: [&str; 8] =
-    [SDK_WRITE, SDK_KEY, keys::SDK_TURN, ENROLMENT, INVITATION, CLAIM, keys::ALLOCATIONS, keys::UNDO];
+    [keys::SDK_WRITE, keys::SDK_KEY, keys::SDK_TURN, ENROLMENT, INVITATION, CLAIM, keys::ALLOCATIONS, keys::UNDO];
 
 pub mod state {
     pub const REQUEST_READY: &str = "RequestReady";

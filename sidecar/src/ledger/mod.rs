@@ -1,33 +1,33 @@
 //! Every read and write of the server passes through here. While the server is enrolled in a ledger, its records
 //! come from its owner, and writes go there. Otherwise they pass unchanged.
 
+mod grpc;
 mod overlay;
-mod tls;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::StreamExt;
-use futures::future::BoxFuture;
-use lanista_api::ledger::{FromSidecar, Invitation, MAX_LINE_BYTES, SDK_KEY, ToSidecar, fingerprint, line};
+use futures::stream::{BoxStream, StreamExt};
+use lanista_api::keys::SDK_KEY;
+use lanista_api::ledger::proto::{Hello, Record, Update, update};
+use lanista_api::ledger::{Invitation, fingerprint};
 use lanista_api::{Key, Kind, Version, keys};
 use lanista_store::{Part, Retry, SharedStore, StoreError};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
 
+pub(crate) use self::grpc::Grpc;
 use self::overlay::{Overlay, Route};
-pub(crate) use self::tls::Tls;
 use crate::core::Server;
 
-const CONNECT_TIME: Duration = Duration::from_secs(2);
+/// Until the ledger's first answer.
+const CONNECT_TIME: Duration = Duration::from_secs(3);
 const WRITE_TIME: Duration = Duration::from_secs(3);
 /// Above two of the ledger's heartbeats.
 const SILENCE: Duration = Duration::from_secs(12);
@@ -39,12 +39,15 @@ const QUIET_FAILURES: u32 = 6;
 /// No replica serves while it is this far behind, so a record that none has known for so long is lost.
 const LOST_AFTER: Duration = Duration::from_secs(30);
 
-pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
-
+#[tonic::async_trait]
 pub trait Dial: Send + Sync + 'static {
-    fn dial(&self, address: &str, ledger: &str) -> BoxFuture<'static, std::io::Result<Box<dyn Connection>>>;
+    /// Calls the replica at an address, if it belongs to the ledger with a fingerprint.
+    async fn attach(
+        &self,
+        to: (&str, &str),
+        hello: Hello,
+        records: BoxStream<'static, Record>,
+    ) -> Result<BoxStream<'static, Update>, Status>;
 }
 
 /// What the relay needs of the sidecar around it.
@@ -56,8 +59,8 @@ pub(crate) trait Host {
     async fn until(&self, holds: impl Fn() -> bool + Send);
 }
 
-/// A record's number and patch, and where to say that it can never be stored.
-type Request = (u64, Value, oneshot::Sender<String>);
+/// A record, and where to say that it can never be stored.
+type Request = (Record, oneshot::Sender<String>);
 
 pub(crate) struct Relay {
     store: SharedStore,
@@ -71,8 +74,6 @@ pub(crate) struct Relay {
     overlay: Mutex<Overlay>,
     /// Present while connected. Dropping it hangs up.
     requests: Mutex<Option<mpsc::Sender<Request>>>,
-    /// What the replica at the other end has said of itself.
-    takes_removals: AtomicBool,
     ahead_since: Mutex<Option<Instant>>,
 }
 
@@ -87,8 +88,8 @@ impl Relay {
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
         let secret = fingerprint(&random.expect("the system has random numbers").expose());
         let sdk_key = fingerprint(digest(&SHA256, secret.as_bytes()).as_ref());
-        let (uid, overlay, requests, takes_removals, ahead_since) = Default::default();
-        Self { store, key, uid, dial, secret, sdk_key, overlay, requests, takes_removals, ahead_since }
+        let (uid, overlay, requests, ahead_since) = Default::default();
+        Self { store, key, uid, dial, secret, sdk_key, overlay, requests, ahead_since }
     }
 
     pub fn put(&self, server: &Server, object: Bytes) {
@@ -140,11 +141,10 @@ impl Relay {
             }
         };
         if let Some(annotations) = patch["metadata"]["annotations"].as_object_mut() {
-            let may_remove = |name: &str| name == keys::ALLOCATION_ID && self.takes_removals.load(Relaxed);
-            annotations.retain(|name, value| !value.is_null() || may_remove(name));
+            annotations.retain(|name, value| !value.is_null() || name == keys::ALLOCATION_ID);
         }
-        let (refusal, refused) = oneshot::channel();
-        let sent = self.requests.lock().as_ref().map(|requests| requests.try_send((number, patch, refusal)).is_ok());
+        let (record, (refusal, refused)) = (Record { number, patch: patch.to_string() }, oneshot::channel());
+        let sent = self.requests.lock().as_ref().map(|requests| requests.try_send((record, refusal)).is_ok());
         if sent != Some(true) {
             return Err(StoreError::Unavailable("not connected to the ledger".into()));
         }
@@ -176,7 +176,9 @@ impl Relay {
                 self.requests.lock().take();
                 failures = if outcome.is_ok() { 0 } else { failures + 1 };
                 if let Some(error) = outcome.err().filter(|_| failures >= QUIET_FAILURES) {
-                    tracing::warn!(server = %self.key, ?error, "cannot reach the ledger; trying again");
+                    let error = std::error::Error::source(&error)
+                        .map_or_else(|| error.message().into(), lanista_store::describe);
+                    tracing::warn!(server = %self.key, address = ledger.address, ?error, "cannot reach the ledger; trying again");
                 }
                 sleep(if is_invited { INVITED_RETRY } else { RETRY }.pause(failures)).await;
             };
@@ -194,10 +196,10 @@ impl Relay {
         term: u64,
         Invitation { ledger, address }: &Invitation,
         host: &impl Host,
-    ) -> Result<(), String> {
+    ) -> Result<(), Status> {
         if self.overlay.lock().sdk_key.as_ref() != Some(&self.sdk_key) {
             let patch = json!({ "metadata": { "annotations": { SDK_KEY: self.sdk_key } } });
-            self.write_fact(patch, host).await.map_err(|error| error.to_string())?;
+            self.write_fact(patch, host).await.map_err(|error| Status::unavailable(error.to_string()))?;
         }
         let End::Moved(owner) = self.converse(address, ledger, term, false, host).await? else { return Ok(()) };
         match self.converse(&owner, ledger, term, true, host).await {
@@ -214,64 +216,53 @@ impl Relay {
         term: u64,
         stay: bool,
         host: &impl Host,
-    ) -> Result<End, String> {
-        let Key { namespace, name } = self.key.clone();
-        let hello = line(&FromSidecar::Hello { namespace, name, term, secret: self.secret.clone(), stay });
-        let connect = async {
-            let (reader, mut writer) = tokio::io::split(self.dial.dial(address, ledger).await?);
-            writer.write_all(&hello).await.and(writer.flush().await)?;
-            std::io::Result::Ok((reader, writer))
-        };
-        let connected = timeout(CONNECT_TIME, connect).await.map_err(|_| format!("{address} does not answer"))?;
-        let (reader, mut writer) = connected.map_err(|error| format!("{address}: {error}"))?;
-        let mut lines = FramedRead::with_capacity(reader, LinesCodec::new_with_max_length(MAX_LINE_BYTES), 512);
+    ) -> Result<End, Status> {
+        let (Key { namespace, name }, (records, outgoing)) = (self.key.clone(), mpsc::channel(2));
+        let hello = Hello { namespace, name, term, secret: self.secret.clone(), stay };
+        let attach = self.dial.attach((address, ledger), hello, ReceiverStream::new(outgoing).boxed());
+        let silent = || Status::unavailable(format!("{address} hung up, or is silent"));
+        let mut updates = timeout(CONNECT_TIME, attach).await.map_err(|_| silent())??;
         let (sender, mut requests) = mpsc::channel::<Request>(1);
         let (mut sender, mut refusal) = (Some(sender), None);
         loop {
-            let text = tokio::select! {
+            let update = tokio::select! {
                 biased;
-                text = timeout(if sender.is_some() { CONNECT_TIME } else { SILENCE }, lines.next()) => text,
+                update = timeout(if sender.is_some() { CONNECT_TIME } else { SILENCE }, updates.next()) => update,
                 request = requests.recv() => {
-                    let Some((number, patch, refused)) = request else { return Ok(End::Closed) };
-                    refusal = Some((number, refused));
-                    let write = line(&FromSidecar::Write { number, patch });
-                    let send = async { writer.write_all(&write).await.and(writer.flush().await) };
-                    if !matches!(timeout(WRITE_TIME, send).await, Ok(Ok(()))) {
+                    let Some((record, refused)) = request else { return Ok(End::Closed) };
+                    refusal = Some((record.number, refused));
+                    if records.try_send(record).is_err() {
                         return Ok(End::Closed);
                     }
                     continue;
                 }
             };
-            let Ok(Some(Ok(text))) = text else {
-                return sender.map_or(Ok(End::Closed), |_| Err(format!("{address} hung up, or is silent")));
-            };
-            match serde_json::from_str(&text) {
-                Ok(ToSidecar::Record { number, patch }) => {
-                    self.overlay.lock().put_record(number, serde_json::from_str(patch.get()).unwrap_or_default());
+            let Ok(Some(Update { kind })) = update else { return sender.map_or(Ok(End::Closed), |_| Err(silent())) };
+            match kind {
+                Some(update::Kind::Record(Record { number, patch })) => {
+                    self.overlay.lock().put_record(number, serde_json::from_str(&patch).unwrap_or_default());
                     host.publish();
                 }
-                Ok(ToSidecar::Attached { count, takes_removals }) => {
-                    self.takes_removals.store(takes_removals, Relaxed);
+                Some(update::Kind::Attached(count)) => {
                     self.check_count(count, host)?;
                     *self.requests.lock() = sender.take();
                 }
-                Ok(ToSidecar::Enrolling) => *self.requests.lock() = sender.take(),
-                Ok(ToSidecar::Invalid { number, why }) => {
+                Some(update::Kind::Enrolling(_)) => *self.requests.lock() = sender.take(),
+                Some(update::Kind::Invalid(update::Invalid { number, why })) => {
                     refusal.take_if(|(asked, _)| *asked == number).map(|(_, refused)| refused.send(why));
                 }
-                Ok(ToSidecar::Moved { address }) => return Ok(End::Moved(address)),
-                Ok(ToSidecar::Refused { why }) => return Err(why),
-                // A heartbeat, or a message from a later release.
-                Err(_) => {}
+                Some(update::Kind::Moved(address)) => return Ok(End::Moved(address)),
+                // A heartbeat, or news from a later release.
+                None => {}
             }
         }
     }
 
     /// A ledger that was restored from a snapshot may have lost records that the game has seen.
-    fn check_count(&self, count: u64, host: &impl Host) -> Result<(), String> {
+    fn check_count(&self, count: u64, host: &impl Host) -> Result<(), Status> {
         let (mut since, is_ahead) = (self.ahead_since.lock(), self.overlay.lock().is_ahead_of(count));
         if is_ahead && since.get_or_insert_with(Instant::now).elapsed() < LOST_AFTER {
-            return Err("the ledger is behind this sidecar".into());
+            return Err(Status::unavailable("the ledger is behind this sidecar"));
         } else if is_ahead {
             tracing::error!(server = %self.key, "the ledger has lost this server's latest changes");
             self.overlay.lock().keep_only(count);

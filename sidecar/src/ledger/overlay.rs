@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use lanista_api::Version;
-use lanista_api::ledger::{ENROLMENT, Enrolment, INVITATION, Invitation, SDK_KEY, keep_state};
+use lanista_api::keys::SDK_KEY;
+use lanista_api::ledger::{ENROLMENT, Enrolment, INVITATION, Invitation, keep_state};
 use serde_json::Value;
 
 use crate::core::Server;

@@ -189,7 +189,7 @@ impl Sdk {
     pub fn set_label(&self, key: &str, value: &str) -> Result<(), SdkError> {
         let mut core = self.core();
         check_syntax(&core, "label key", key, check_key(key))?;
-        check_syntax(&core, "label value", value, syntax::label_value(value).map_err(|rule| rule.to_string()))?;
+        check_syntax(&core, "label value", value, syntax::label_value(value))?;
         let key = prefixed(key);
         if !core.view().metadata.labels.contains_key(&key) {
             core.view().check_room(key.len() + value.len())?;
@@ -220,16 +220,29 @@ impl Sdk {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum KeyError {
+    #[error("must have no '/' and at most 59 characters, to follow {}", prefixed(""))]
+    CannotBePrefixed,
+    #[error(transparent)]
+    Syntax(#[from] syntax::SyntaxError),
+}
+
 /// A key is stored with a prefix, and must be valid both with and without it.
-fn check_key(key: &str) -> Result<(), String> {
+fn check_key(key: &str) -> Result<(), KeyError> {
     if key.len() > 59 || key.contains('/') {
-        return Err(format!("must have no '/' and at most 59 characters, to follow {}", prefixed("")));
+        return Err(KeyError::CannotBePrefixed);
     }
-    syntax::label_key(key).map_err(|rule| rule.to_string())
+    Ok(syntax::label_key(key)?)
 }
 
 /// Agones's local mode takes any text, so there a fault is only a warning.
-fn check_syntax(core: &Core, what: &str, text: &str, verdict: Result<(), String>) -> Result<(), SdkError> {
+fn check_syntax(
+    core: &Core,
+    what: &str,
+    text: &str,
+    verdict: Result<(), impl std::fmt::Display>,
+) -> Result<(), SdkError> {
     let Err(rule) = verdict else { return Ok(()) };
     let fault = format!("invalid {what} {}: {rule}", quoted(text));
     if core.mode == Mode::Stored {

@@ -29,7 +29,8 @@ use tower::{BoxError, ServiceExt};
 use self::metrics::Metrics;
 use self::route::Route;
 use self::throttle::{Flow, Throttle};
-use self::transport::{Payload, Transport, describe};
+pub use self::transport::describe;
+use self::transport::{Payload, Transport};
 use crate::rate::RateLimit;
 use crate::{Dependents, Expected, Page, Part, Scope, Store, StoreError, WatchStream};
 

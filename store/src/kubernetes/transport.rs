@@ -88,7 +88,7 @@ impl Body for Payload {
 }
 
 /// An error with its causes, since the outer ones of hyper and kube say little.
-pub(super) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
         if !text.contains(&cause) {

@@ -11,7 +11,7 @@ use lanista_api::{Key, Kind, Version};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::merge::{Fields, merged};
+use crate::merge::{find, splice};
 use crate::{Part, StoreError};
 
 /// etcd's default limit.
@@ -51,15 +51,15 @@ pub(super) struct Object {
 #[derive(Default)]
 pub(super) struct Links {
     /// As JSON text, which takes far less room than a map.
-    labels: Box<str>,
+    labels: Box<[u8]>,
     pub finalizers: Vec<String>,
     /// `None` stands for an owner from another cluster, which never goes.
     pub owners: Vec<Option<Uid>>,
 }
 
 impl Links {
-    fn read(metadata: &Fields) -> Result<Self, StoreError> {
-        let references: Vec<Value> = decode(metadata, "ownerReferences")?;
+    fn read(object: &[u8]) -> Result<Self, StoreError> {
+        let references: Vec<Value> = decode(object, "ownerReferences")?;
         let whole = |owner: &Value| {
             ["apiVersion", "kind", "name", "uid"]
                 .iter()
@@ -69,17 +69,15 @@ impl Links {
             return Err(invalid("metadata.ownerReferences: each needs an apiVersion, a kind, a name and a uid"));
         }
         Ok(Self {
-            labels: metadata.get("labels").unwrap_or_default().into(),
-            finalizers: decode(metadata, "finalizers")?,
+            labels: find(object, &["metadata", "labels"]).unwrap_or_default().into(),
+            finalizers: decode(object, "finalizers")?,
             owners: references.iter().map(|owner| owner["uid"].as_str().and_then(Uid::parse)).collect(),
         })
     }
 
     pub fn has_labels(&self, wanted: &[(String, String)]) -> bool {
-        wanted.is_empty() || {
-            let labels = Fields::parse(&self.labels);
-            wanted.iter().all(|(key, value)| labels.get(key).is_some_and(|json| json.trim_matches('"') == value))
-        }
+        let label = |key| find(&self.labels, &[key])?.strip_prefix(b"\"")?.strip_suffix(b"\"");
+        wanted.iter().all(|(key, value)| label(key) == Some(value.as_bytes()))
     }
 }
 
@@ -125,7 +123,7 @@ impl Object {
             metadata.insert("generation".into(), 1.into());
         }
         let blank = Self { json: Bytes::new(), version, uid, deleting: false, links: Arc::default() };
-        Ok(blank.edit(&metadata, &body, false, version)?.unwrap_or(blank))
+        Ok(blank.edit(metadata, body, false, version)?.unwrap_or(blank))
     }
 
     /// `None` if the patch changes nothing.
@@ -164,97 +162,68 @@ impl Object {
                 }
             }
         }
-        self.edit(&metadata, &body, part == Part::Main, version)
+        self.edit(metadata, body, part == Part::Main, version)
     }
 
     pub fn marked_for_deletion(&self, version: Version, now: Timestamp) -> Self {
-        self.restamped(version, |metadata| {
-            metadata.set("deletionTimestamp", to_the_second(now).to_string());
-            metadata.set("deletionGracePeriodSeconds", "0".into());
-            next_generation(metadata);
-        })
+        let (now, generation) = (to_the_second(now), self.next_generation());
+        let metadata = json!({ "deletionTimestamp": now, "deletionGracePeriodSeconds": 0, "generation": generation });
+        Self { json: stamped(&self.json, metadata, version), version, deleting: true, ..self.clone() }
     }
 
     pub fn without_owner(&self, owner: Uid, version: Version) -> Self {
-        self.restamped(version, |metadata| {
-            let mut references: Vec<Value> = decode(metadata, "ownerReferences").unwrap_or_default();
-            references.retain(|reference| reference["uid"].as_str().and_then(Uid::parse) != Some(owner));
-            metadata.remove("ownerReferences");
-            if !references.is_empty() {
-                metadata.set("ownerReferences", Value::from(references).to_string());
-            }
-        })
+        let mut references: Vec<Value> = decode(&self.json, "ownerReferences").unwrap_or_default();
+        references.retain(|reference| reference["uid"].as_str().and_then(Uid::parse) != Some(owner));
+        let metadata = json!({ "ownerReferences": (!references.is_empty()).then_some(references) });
+        let json = stamped(&self.json, metadata, version);
+        Self { links: Links::read(&json).map_or_else(|_| self.links.clone(), Arc::new), json, version, ..*self }
     }
 
     /// The object as a watch shows it on its removal.
     pub fn at(&self, version: Version) -> Bytes {
-        self.restamped(version, |_| {}).json
+        stamped(&self.json, json!({}), version)
     }
 
-    fn fields(&self) -> Fields<'_> {
-        Fields::parse(str::from_utf8(&self.json).unwrap_or_default())
-    }
-
-    fn restamped(&self, version: Version, change: impl FnOnce(&mut Fields)) -> Self {
-        let mut fields = self.fields();
-        let old = fields.remove("metadata").unwrap_or_default();
-        let mut metadata = Fields::parse(&old);
-        change(&mut metadata);
-        let links = Links::read(&metadata).map_or_else(|_| self.links.clone(), Arc::new);
-        self.assemble(fields, metadata, links, version)
+    fn next_generation(&self) -> Option<u64> {
+        decode::<Option<u64>>(&self.json, "generation").ok()?.map(|generation| generation + 1)
     }
 
     fn edit(
         &self,
-        metadata_patch: &Map<String, Value>,
-        body_patch: &Map<String, Value>,
+        mut metadata: Map<String, Value>,
+        body: Map<String, Value>,
         counts_as_generation: bool,
         version: Version,
     ) -> Result<Option<Self>, StoreError> {
-        let mut fields = self.fields();
-        let old = fields.remove("metadata").unwrap_or_default();
-        let mut metadata = Fields::parse(&old);
-        let (mut changed, mut relinked) = (false, false);
-        for (name, value) in metadata_patch {
-            let Some(json) = merged(metadata.get(name), value) else { continue };
-            // Metadata never holds an empty map or list.
-            let differs = match json.as_str() {
-                "null" | "{}" | "[]" => metadata.remove(name).is_some(),
-                _ => {
-                    metadata.set(name, json);
-                    true
-                }
-            };
-            changed |= differs;
-            relinked |= differs && LINKS.contains(&name.as_str());
+        let old = find(&self.json, &["metadata"]).unwrap_or_default();
+        let mut new = patched(old, metadata.clone().into());
+        // Metadata never holds an empty map or list.
+        let empty = metadata.iter_mut().filter(|(name, _)| matches!(find(&new, &[name]), Some(b"{}" | b"[]")));
+        if empty.map(|(_, value)| *value = Value::Null).count() > 0 {
+            new = patched(old, metadata.clone().into());
         }
-        if fields.merge(body_patch) {
-            changed = true;
-            if counts_as_generation {
-                next_generation(&mut metadata);
-            }
-        }
-        if !changed {
+        let json = if body.is_empty() { self.json.clone() } else { patched(&self.json, body.into()) };
+        if json == self.json && new == old {
             return Ok(None);
+        } else if counts_as_generation && json != self.json {
+            metadata.insert("generation".into(), self.next_generation().into());
         }
-        check_annotation_size(&metadata)?;
-        let links = if relinked { Arc::new(Links::read(&metadata)?) } else { self.links.clone() };
+        let is_relinked = LINKS.iter().any(|name| metadata.contains_key(*name));
+        let json = stamped(&json, metadata.into(), version);
+        check_annotation_size(&json)?;
+        let links = if is_relinked { Arc::new(Links::read(&json)?) } else { self.links.clone() };
         if self.deleting && links.finalizers.iter().any(|finalizer| !self.links.finalizers.contains(finalizer)) {
             return Err(invalid("metadata.finalizers: no new finalizers can be added if the object is being deleted"));
-        }
-        let object = self.assemble(fields, metadata, links, version);
-        if object.json.len() > MAX_OBJECT_BYTES {
+        } else if json.len() > MAX_OBJECT_BYTES {
             return Err(invalid(format!("the object is too large: the limit is {MAX_OBJECT_BYTES} bytes")));
         }
-        Ok(Some(object))
+        Ok(Some(Self { json, version, links, ..*self }))
     }
+}
 
-    fn assemble(&self, mut fields: Fields, mut metadata: Fields, links: Arc<Links>, version: Version) -> Self {
-        metadata.set("resourceVersion", format!("\"{version}\""));
-        fields.set("metadata", metadata.render());
-        let deleting = metadata.get("deletionTimestamp").is_some();
-        Self { json: fields.render().into(), version, uid: self.uid, deleting, links }
-    }
+fn stamped(object: &[u8], mut metadata: Value, version: Version) -> Bytes {
+    metadata["resourceVersion"] = version.to_string().into();
+    patched(object, Value::from_iter([("metadata", metadata)]))
 }
 
 pub(super) fn invalid(message: impl Into<String>) -> StoreError {
@@ -265,8 +234,8 @@ fn check(field: &str, text: &str, rule: fn(&str) -> Result<(), SyntaxError>) -> 
     rule(text).map_err(|error| invalid(format!("{field}: Invalid value: {}: {error}", syntax::quoted(text))))
 }
 
-fn decode<T: DeserializeOwned + Default>(metadata: &Fields, name: &str) -> Result<T, StoreError> {
-    let decoded = metadata.get(name).map(serde_json::from_str).transpose();
+fn decode<T: DeserializeOwned + Default>(object: &[u8], name: &str) -> Result<T, StoreError> {
+    let decoded = find(object, &["metadata", name]).map(serde_json::from_slice).transpose();
     Ok(decoded.map_err(|error| invalid(format!("metadata.{name}: {error}")))?.unwrap_or_default())
 }
 
@@ -301,11 +270,11 @@ fn strings<'a>(
     Ok(entries.into_iter().flatten().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))))
 }
 
-fn check_annotation_size(metadata: &Fields) -> Result<(), StoreError> {
+fn check_annotation_size(object: &[u8]) -> Result<(), StoreError> {
     const LIMIT: usize = syntax::MAX_ANNOTATION_BYTES;
     // JSON text is never shorter than what it holds.
-    if metadata.get("annotations").is_some_and(|json| json.len() > LIMIT) {
-        let annotations: BTreeMap<String, String> = decode(metadata, "annotations")?;
+    if object.len() > LIMIT {
+        let annotations: BTreeMap<String, String> = decode(object, "annotations")?;
         if annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > LIMIT {
             return Err(invalid(format!("metadata.annotations: Too long: may not be more than {LIMIT} bytes")));
         }
@@ -313,10 +282,10 @@ fn check_annotation_size(metadata: &Fields) -> Result<(), StoreError> {
     Ok(())
 }
 
-fn next_generation(metadata: &mut Fields) {
-    if let Some(generation) = metadata.get("generation").and_then(|json| json.parse::<u64>().ok()) {
-        metadata.set("generation", (generation + 1).to_string());
-    }
+/// The objects in arrays are sorted too, so that equal objects have equal texts.
+fn patched(object: &[u8], mut patch: Value) -> Bytes {
+    patch.sort_all_objects();
+    splice(object, &patch.to_string())
 }
 
 fn to_the_second(time: Timestamp) -> Value {

@@ -56,7 +56,7 @@ async fn race(stores: &[KubeStore], namespace: &str, lease: &str, terms: usize) 
         let first = select_all(waiting.iter().map(|&n| Box::pin(guards[n].acquired())));
         let winner = waiting.remove(in_time("a leader", first).await.1);
         // Its first renewal comes long after the bids that raced with its own have been answered.
-        let mut deadlines = guards[winner].subscribe();
+        let mut deadlines = guards[winner].deadlines().unwrap();
         deadlines.mark_unchanged();
         let rival = async {
             match waiting.is_empty() {

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use lanista_api::Kind;
-use lanista_api::ledger::{ENROLMENT, SDK_KEY};
+use lanista_api::keys::SDK_KEY;
+use lanista_api::ledger::ENROLMENT;
 use lanista_api::proto::AllocationRequest;
 use lanista_api::proto::error_detail::Reason;
 use lanista_chaos::load::{Client, Protocol};

@@ -13,10 +13,9 @@ use crate::AllocateError;
 use crate::engine::Phase;
 use crate::engine::committer::Batch;
 use crate::engine::peers::Dial;
-use crate::engine::pending::Reply;
 use crate::engine::writer::{Write, Written};
 use crate::model::{Name, Server, State, Verdict};
-use crate::peer::{Decline, Forward, GIVE_UP, Heartbeat, LinkEvent, LinkId, ToEntry, ToOwner};
+use crate::peer::{Decline, Forward, GIVE_UP, Heartbeat, LinkEvent, LinkId, Reply, ToEntry, ToOwner};
 
 /// The period of housekeeping: heartbeats, and whatever has waited too long. No request waits for it.
 const TICK: Duration = Duration::from_millis(100);
@@ -235,17 +234,14 @@ impl Core {
             ToEntry::Hint { name, version, attributes } => {
                 return self.committer.hint(name, version, attributes, self.now);
             }
-            ToEntry::Granted { id, version, allocation } => {
-                self.watch.expect(version, self.now);
-                (id, Reply::Granted(allocation, version))
-            }
-            ToEntry::Declined(id, why) => (id, Reply::Declined(why)),
-            ToEntry::Failed(id, error) => (id, Reply::Failed(error)),
+            ToEntry::Reply(id, reply) => (id, reply),
         };
-        if matches!(reply, Reply::Declined(Decline::Behind))
+        if let Reply::Granted(_, version) = reply {
+            self.watch.expect(version, self.now);
+        } else if matches!(reply, Reply::Declined(Decline::Behind))
             && let Some(entry) = self.forwarder.server_of(id).and_then(|name| self.index.get(name))
         {
-            self.peers.send(link, &ToOwner::State(entry.stored.clone()));
+            self.peers.send(link, ToOwner::State(entry.stored.clone()));
         }
         let next = self.forwarder.on_reply(id, reply, |name, id| self.committer.stop_expecting(name, id));
         self.advance(next);
@@ -254,14 +250,14 @@ impl Core {
     fn on_forward(&mut self, link: LinkId, forward: Forward) {
         let (id, age) = (forward.id, self.now.saturating_duration_since(self.clock.time(forward.sent_ms)));
         // Its sender has given this one up, or is about to.
-        if age >= GIVE_UP || forward.job.spec.selectors.is_empty() {
+        if age >= GIVE_UP {
             self.replies.heartbeat(self.heartbeat());
             return self.replies.answer_peer(link, id, Reply::Declined(Decline::NotNow));
         }
         match self.shared.admission.admit_forward(forward, link, self.clock, self.now) {
             Ok(mut request) if self.replies.track(link, &request) => {
                 request.turn = self.next_turn();
-                // Decided once the whole frame has been read: a cancellation may be right behind it.
+                // Decided once the whole batch has been read: a cancellation may be right behind it.
                 self.queue.push_back(request);
             }
             Ok(_) => {}
@@ -269,10 +265,10 @@ impl Core {
         }
     }
 
-    /// Sends what this round has put in the outboxes.
-    pub fn flush(&mut self) {
-        self.peers.flush().into_iter().for_each(|link| self.close(link));
-        self.replies.flush().into_iter().for_each(|link| self.close(link));
+    /// Closes the links that have broken in this round.
+    pub fn end_round(&mut self) {
+        self.peers.broken_links().into_iter().for_each(|link| self.close(link));
+        self.replies.end_round().into_iter().for_each(|link| self.close(link));
     }
 
     fn close(&mut self, link: LinkId) {

@@ -18,7 +18,7 @@ use super::confirmations::Confirmations;
 use super::forwarder::Forwarder;
 use super::keys::Keys;
 use super::peers::Peers;
-use super::pending::{Move, Pending, Reply, Role, Stage};
+use super::pending::{Move, Pending, Role, Stage};
 use super::picker::Picker;
 use super::replies::Replies;
 use super::shared::Shared;
@@ -28,7 +28,7 @@ use super::writer::Write;
 use crate::AllocateError;
 use crate::index::{Budget, Index};
 use crate::model::{AllocationId, Draft, KeyEdit, Name, Server};
-use crate::peer::{Decline, PeerClock, ToOwner};
+use crate::peer::{Decline, PeerClock, Reply, ToOwner};
 
 /// The most queued requests that one round decides again.
 const RETRIES_PER_ROUND: usize = 512;
@@ -285,7 +285,7 @@ impl Core {
         if let Some(request) = self.waiters.remove(id) {
             self.advance([(request, AllocateError::DeadlineExceeded.into())]);
         } else if let Some(link) = self.forwarder.link_of(id) {
-            self.peers.send(link, &ToOwner::Cancel(id));
+            self.peers.send(link, ToOwner::Cancel(id));
         }
     }
 

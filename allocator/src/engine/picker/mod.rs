@@ -190,7 +190,7 @@ mod tests {
 
     use super::*;
     use crate::engine::fixtures::*;
-    use crate::engine::pending::Reply;
+    use crate::peer::Reply;
 
     fn picker() -> Picker {
         Picker::new(&Settings { queue_limit: 2, ..Settings::new("a") }, metrics().shed)

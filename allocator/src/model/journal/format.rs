@@ -4,7 +4,6 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{AllocationId, Contents, EMPTY, Journal, MOST_IDS};
 use crate::model::KeyTag;
@@ -134,17 +133,5 @@ impl fmt::Display for Journal {
             Format::One => write_one(self.contents(), f),
             Format::Two => write_two(self.contents(), f),
         }
-    }
-}
-
-impl Serialize for Journal {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Journal {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(|text| Self::parse(&text))
     }
 }

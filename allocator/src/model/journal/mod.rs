@@ -9,8 +9,6 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use self::format::Format;
 use super::{KeyHash, KeyTag};
 
@@ -21,7 +19,7 @@ const ID_SECONDS: u64 = 40;
 /// This many of the latest keys stay for their whole lifetime. The others go once they are no longer young.
 const LASTING_KEYS: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct AllocationId(pub u64);
 
 impl AllocationId {

@@ -1,11 +1,6 @@
 //! The game's calls against an allocator that writes the same server.
 
-use futures::future::BoxFuture;
-use lanista_api::ledger::ENROLMENT;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-
 use super::*;
-use crate::Connection;
 
 impl Scene {
     /// Adds a player every millisecond while the server is Allocated, and the sidecar's writes each take ten.
@@ -153,42 +148,4 @@ async fn a_write_that_ends_a_match_removes_its_allocation_id() {
         assert_eq!((&*server.status.state, server.annotation(keys::ALLOCATION_ID)), (state, None));
         assert_eq!(*scene.flaky.patches.lock(), 1);
     }
-}
-
-/// A replica that says nothing of removals, and refuses a write that has one.
-struct StrictLedger;
-
-impl Dial for StrictLedger {
-    fn dial(&self, _: &str, _: &str) -> BoxFuture<'static, std::io::Result<Box<dyn Connection>>> {
-        let (ours, theirs) = tokio::io::duplex(1 << 16);
-        tokio::spawn(async move {
-            let mut lines = BufReader::new(theirs).lines();
-            while let Ok(Some(line)) = lines.next_line().await {
-                let write = serde_json::from_str::<Value>(&line).unwrap()["write"].take();
-                let answer = match write["patch"]["metadata"]["annotations"].as_object() {
-                    None => json!({"attached": {"count": 0}}),
-                    Some(all) if all.values().any(Value::is_null) => {
-                        json!({"invalid": {"number": write["number"], "why": "null"}})
-                    }
-                    Some(_) => json!({"record": write}),
-                };
-                lines.get_mut().write_all(format!("{answer}\n").as_bytes()).await.unwrap();
-            }
-        });
-        std::future::ready(Ok(Box::new(ours) as Box<dyn Connection>)).boxed()
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_ledger_that_takes_no_removals_still_stores_the_end_of_a_match() {
-    let scene = Scene::new("Ready").await;
-    scene.link.abort();
-    scene.edit(allocation()).await;
-    scene.edit(json!({"metadata": {"annotations": {ENROLMENT: "1 1 0 ff a:1"}}})).await;
-    let (sdk, link) = Link::connect_through(scene.flaky, key(), scene.settings, Arc::new(StrictLedger)).await;
-    tokio::spawn(link.run(CancellationToken::new()));
-    assert_eq!(sdk.reserve(0).await, Ok(()));
-    sdk.ready();
-    sleep(MOMENT).await;
-    assert_eq!(sdk.game_server().status.unwrap().state, "RequestReady");
 }

@@ -2,45 +2,52 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{FutureExt, ready};
+use futures::stream::{BoxStream, StreamExt};
 use lanista_api::ledger::fingerprint;
+use lanista_api::ledger::proto::ledger_client::LedgerClient;
+use lanista_api::ledger::proto::{HELLO, Hello, MAX_MESSAGE_BYTES, Record, Update};
+use prost::Message;
 use ring::digest::{SHA256, digest};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use tonic::Status;
+use tonic::metadata::MetadataValue;
+use tonic::transport::{ClientTlsConfig, Endpoint};
 
-use super::{Connection, Dial};
+use super::Dial;
 
-pub struct Tls;
+pub struct Grpc;
 
-impl Dial for Tls {
-    fn dial(&self, address: &str, ledger: &str) -> BoxFuture<'static, std::io::Result<Box<dyn Connection>>> {
+#[tonic::async_trait]
+impl Dial for Grpc {
+    async fn attach(
+        &self,
+        (address, ledger): (&str, &str),
+        hello: Hello,
+        records: BoxStream<'static, Record>,
+    ) -> Result<BoxStream<'static, Update>, Status> {
         #[allow(deprecated, reason = "kube uses ring too, and one provider is enough")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let (address, pin) = (address.to_owned(), Pin { ledger: ledger.into(), provider: provider.clone() });
-        async move {
-            let config =
-                ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&rustls::version::TLS13]);
-            let config =
-                config.map_err(std::io::Error::other)?.dangerous().with_custom_certificate_verifier(Arc::new(pin));
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
-            let name = ServerName::from(stream.peer_addr()?.ip());
-            let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
-            Ok(Box::new(connector.connect(name, stream).await?) as Box<dyn Connection>)
-        }
-        .boxed()
+        let pin = Arc::new(Pin { ledger: ledger.into(), provider: rustls::crypto::ring::default_provider() });
+        let connect = async {
+            let tls = ClientTlsConfig::new().domain_name("lanista-ledger");
+            Endpoint::from_shared(format!("https://{address}"))?.tls_config_with_verifier(tls, pin)?.connect().await
+        };
+        let channel = connect.await.map_err(|error| Status::from_error(error.into()))?;
+        let mut call = tonic::Request::new(records);
+        call.metadata_mut().insert_bin(HELLO, MetadataValue::from_bytes(&hello.encode_to_vec()));
+        let mut client = LedgerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let updates = client.attach(call).boxed().await?;
+        Ok(updates.into_inner().scan((), |(), update| ready(update.ok())).boxed())
     }
 }
 
 #[derive(Debug)]
 struct Pin {
     ledger: String,
-    provider: Arc<CryptoProvider>,
+    provider: CryptoProvider,
 }
 
 type Signed = Result<HandshakeSignatureValid, Error>;

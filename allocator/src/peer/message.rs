@@ -1,12 +1,10 @@
-//! The messages between an entry replica and an owner. In an upgrade the last release reads them, so the names on
-//! the wire never change.
+//! The messages between an entry replica and an owner.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanista_api::Version;
 use lanista_api::allocation::Allocation;
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::AllocateError;
@@ -30,7 +28,7 @@ impl PeerClock {
 }
 
 /// From the replica that opened the link.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) enum ToOwner {
     Forward(Forward),
     /// The caller has gone.
@@ -39,7 +37,7 @@ pub(crate) enum ToOwner {
     State(Server),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Forward {
     pub id: AllocationId,
     pub job: Arc<Job>,
@@ -55,32 +53,31 @@ pub(crate) struct Forward {
 }
 
 /// From the replica that accepted the link.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) enum ToEntry {
-    #[serde(rename = "Beat")]
     Heartbeat(Heartbeat),
     State(Server),
     Gone(Name),
     /// What the owner's writes in flight will make of the server that the store holds at `version`.
-    #[serde(rename = "Rumour")]
     Hint {
         name: Name,
         version: Version,
-        #[serde(rename = "traits")]
         attributes: Attributes,
     },
-    /// The store holds the allocation from `version` on.
-    Granted {
-        id: AllocationId,
-        version: Version,
-        allocation: Allocation,
-    },
-    /// Nothing was written, and the sender should choose again.
-    Declined(AllocationId, Decline),
-    Failed(AllocationId, AllocateError),
+    Reply(AllocationId, Reply),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each allocation a trip to the heap")]
+pub(crate) enum Reply {
+    /// The store holds the allocation from this version on, which only an entry replica needs to know.
+    Granted(Allocation, Version),
+    Failed(AllocateError),
+    /// Hands a peer's request back with nothing written, so that it chooses again.
+    Declined(Decline),
+}
+
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Heartbeat {
     pub clock_ms: i64,
     pub serving: bool,
@@ -88,7 +85,7 @@ pub(crate) struct Heartbeat {
     pub leaving: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Decline {
     /// The server no longer matches. The messages before this one say why.
     Taken,
