@@ -9,8 +9,9 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
     cargo build --profile dist --locked --bins --no-default-features --features "$FEATURES" \
+    && deploy/image/supervisor --profile dist --no-default-features --features "$FEATURES" \
     && deploy/image/rootfs /images/lanista target/dist/lanista \
-    && deploy/image/rootfs /images/lanista-sidecar target/dist/lanista-sidecar
+    && deploy/image/rootfs /images/lanista-sidecar target/dist/lanista-sidecar target/dist/lanista-supervisor
 
 FROM scratch AS lanista-sidecar
 COPY --from=build /images/lanista-sidecar /

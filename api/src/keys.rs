@@ -10,6 +10,8 @@ pub const SDK_VERSION: &str = "agones.dev/sdk-version";
 pub const DEV_ADDRESS: &str = "agones.dev/dev-address";
 /// Annotation on servers: the time of the latest allocation, in RFC 3339.
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
+/// Annotation on a server whose game can be restarted, and on its Pod: the container that said it was Ready.
+pub const READY_CONTAINER_ID: &str = "agones.dev/ready-container-id";
 /// Finalizer on servers.
 pub const FINALIZER: &str = "agones.dev/controller";
 /// What the SDK puts in front of the labels and annotations that a game sets.

@@ -8,7 +8,7 @@ const READ_BY_THE_CONTROLLER: [&str; 6] = [
     keys::GAME_SERVER_SET,
     keys::DEV_ADDRESS,
     keys::ACK,
-    "agones.dev/ready-container-id",
+    keys::READY_CONTAINER_ID,
     "agones.dev/errored-at",
 ];
 

@@ -38,6 +38,8 @@ pub(crate) struct Workload {
     pub game: Value,
     /// The players that a room takes.
     pub seats: i64,
+    /// With this, the fleets recycle their servers.
+    pub max_matches: Option<i32>,
 }
 
 impl Workload {
@@ -48,6 +50,7 @@ impl Workload {
             run: "chaos".into(),
             game: json!({ "name": "game", "image": "game" }),
             seats: SEATS,
+            max_matches: None,
         }
     }
 
@@ -81,7 +84,11 @@ impl Workload {
 
     pub async fn create_fleet(&self, store: &SharedStore, pool: Pool, replicas: usize) -> Result<(), StoreError> {
         let metadata = json!({ "name": self.fleet_key(pool).name, "labels": { RUN: self.run } });
-        let spec = json!({ "replicas": replicas, "template": self.template(pool) });
+        let mut spec = json!({ "replicas": replicas, "template": self.template(pool) });
+        if let Some(most) = self.max_matches {
+            spec["recycle"] = json!({ "maxMatches": most });
+            spec["template"]["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["game"]);
+        }
         self.create(store, Kind::Fleet, json!({ "metadata": metadata, "spec": spec })).await
     }
 
@@ -133,7 +140,10 @@ impl Workload {
     pub async fn projected(&self, store: &SharedStore, log: &Log) -> Result<(), Unsettled> {
         let page = store.list(Kind::GameServer, &self.scope(), 0, None).await?;
         let history = log.lock();
-        let facts = |it: &Revision| (it.state, it.players, it.left, it.marks.clone(), it.journal.clone(), it.confirmed);
+        let facts = |it: &Revision| {
+            let marks = it.max_matches.is_none().then(|| it.marks.clone());
+            (it.state, it.players, it.left, marks, it.journal.clone(), it.confirmed, it.matches)
+        };
         for object in &page.objects {
             let stored = Revision::decode(object).map_err(unreadable)?;
             if history.latest(&stored.name).is_none_or(|latest| facts(latest) != facts(&stored)) {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lanista_api::resources::{Counter, List, State};
+use lanista_api::resources::{Counter, List, RecycleStatus, State};
 use lanista_api::{keys, syntax};
-use lanista_store::merge::splice;
+use lanista_store::merge::{find, splice};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -66,7 +66,7 @@ struct SdkPatch {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct SdkMetadata {
-    labels: BTreeMap<String, String>,
+    labels: BTreeMap<String, Option<String>>,
     annotations: BTreeMap<String, Option<String>>,
 }
 
@@ -76,29 +76,53 @@ struct SdkStatus {
     state: Option<State>,
     reserved_until: Option<String>,
     players: Option<serde_json::Map<String, Value>>,
-    counters: BTreeMap<String, Counter>,
-    lists: BTreeMap<String, List>,
+    counters: BTreeMap<String, Option<Counter>>,
+    lists: BTreeMap<String, Option<List>>,
+    recycle: Option<SdkRecycle>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SdkRecycle {
+    #[serde(rename = "matches")]
+    _matches: u32,
 }
 
 /// Returns the patch as it was checked, whatever repeated names or spaces its text had.
-pub fn read_sdk_patch(text: &str) -> Result<Box<RawValue>, Error> {
+pub fn read_sdk_patch(text: &str, server: &[u8]) -> Result<Box<RawValue>, Error> {
     let patch: Value = serde_json::from_str(text)?;
-    let SdkPatch { mut metadata, status } = SdkPatch::deserialize(&patch)?;
-    // A game that ends its match removes the id, and may not set one.
-    metadata.annotations.retain(|name, value| name != keys::ALLOCATION_ID || value.is_some());
-    let is_the_games =
-        |name: &str| name.starts_with(keys::SDK_PREFIX) || [keys::SDK_WRITE, keys::LAST_ALLOCATED].contains(&name);
-    if let Some(name) = metadata.labels.keys().chain(metadata.annotations.keys()).find(|name| !is_the_games(name)) {
-        return Err(Error::NotTheSdks(name.clone()));
+    let SdkPatch { metadata, status } = SdkPatch::deserialize(&patch)?;
+    let recycle = find(server, &["status", "recycle"]).and_then(|text| serde_json::from_slice(text).ok());
+    let recycle: Option<&RecycleStatus> = recycle.as_ref();
+    let lists = [
+        (&metadata.labels, recycle.map(|first| &first.labels)),
+        (&metadata.annotations, recycle.map(|first| &first.annotations)),
+    ];
+    for (entries, first) in lists {
+        let is_allowed = |(name, value): &(&String, &Option<String>)| {
+            name.starts_with(keys::SDK_PREFIX)
+                || [keys::SDK_WRITE, keys::LAST_ALLOCATED].contains(&name.as_str())
+                // A game that ends its match removes the id, and may not set one.
+                || (*name == keys::ALLOCATION_ID && value.is_none())
+                || first.is_some_and(|first| first.get(*name) == value.as_ref() && !RecycleStatus::outlives_a_match(name))
+        };
+        if let Some((name, _)) = entries.iter().find(|entry| !is_allowed(entry)) {
+            return Err(Error::NotTheSdks(name.clone()));
+        }
     }
     for (name, value) in &metadata.labels {
-        syntax::label_key(name).and(syntax::label_value(value)).map_err(|why| Error::Syntax(name.clone(), why))?;
+        let checked = syntax::label_key(name).and(value.as_deref().map_or(Ok(()), syntax::label_value));
+        checked.map_err(|why| Error::Syntax(name.clone(), why))?;
     }
     for name in metadata.annotations.keys() {
         syntax::annotation_key(name).map_err(|why| Error::Syntax(name.clone(), why))?;
     }
+    let earliest = if recycle.is_some() { State::Scheduled } else { State::RequestReady };
     match status.state {
-        Some(state) if state < State::RequestReady => Err(Error::NotTheSdks(state.to_string())),
+        Some(state) if state < earliest => Err(Error::NotTheSdks(state.to_string())),
+        _ if patch["status"].get("recycle").is_some() && recycle.and(status.recycle).is_none() => {
+            Err(Error::NotTheSdks("recycle".into()))
+        }
         _ => Ok(serde_json::value::to_raw_value(&patch)?),
     }
 }
@@ -114,7 +138,7 @@ mod tests {
         let annotations = |name: &str| json!({ "metadata": { "annotations": { name: "x" } } });
         let counter = json!({ "status": { "state": "Allocated", "counters": { "a": { "count": 1, "capacity": 2 } } } });
         for patch in [annotations(keys::ACK), counter] {
-            assert_eq!(read_sdk_patch(&format!("{patch:#}")).unwrap().get(), patch.to_string());
+            assert_eq!(read_sdk_patch(&format!("{patch:#}"), b"{}").unwrap().get(), patch.to_string());
         }
         for (patch, cause) in [
             (annotations(keys::ALLOCATION_ID), "is not the SDK's to set"),
@@ -125,7 +149,33 @@ mod tests {
             (json!({ "status": { "address": "elsewhere" } }), "unknown field `address`"),
             (json!({ "status": { "state": "Starting" } }), "\"Starting\": is not the SDK's to set"),
         ] {
-            assert!(read_sdk_patch(&patch.to_string()).unwrap_err().to_string().contains(cause), "{patch}");
+            assert!(read_sdk_patch(&patch.to_string(), b"{}").unwrap_err().to_string().contains(cause), "{patch}");
+        }
+    }
+
+    #[test]
+    fn a_recycled_servers_sidecar_may_put_back_its_template_and_nothing_else() {
+        let server = json!({ "status": { "recycle": { "maxMatches": 9, "labels": { "mode": "duel" } } } }).to_string();
+        let takes = |patch: &Value, server: &str| read_sdk_patch(&patch.to_string(), server.as_bytes()).is_ok();
+        let labels = |labels: Value| json!({ "metadata": { "labels": labels } });
+        for patch in [
+            labels(json!({ "mode": "duel", "map": null })),
+            json!({ "metadata": { "annotations": { keys::ACK_PENDING: null } } }),
+            json!({ "status": { "state": "Scheduled" } }),
+            json!({ "status": { "recycle": { "matches": 1 } } }),
+        ] {
+            assert!(takes(&patch, &server) && !takes(&patch, "{}"), "{patch}");
+        }
+        for patch in [
+            labels(json!({ "mode": "ranked" })),
+            labels(json!({ "mode": null })),
+            labels(json!({ keys::FLEET: null })),
+            labels(json!({ keys::CLOSED: null })),
+            json!({ "metadata": { "annotations": { keys::ALLOCATIONS: null } } }),
+            json!({ "status": { "recycle": { "matches": 1, "maxMatches": 99 } } }),
+            json!({ "status": { "recycle": null } }),
+        ] {
+            assert!(!takes(&patch, &server), "{patch}");
         }
     }
 }

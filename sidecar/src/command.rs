@@ -227,7 +227,7 @@ async fn serve_cluster(args: &Args, mut settings: Settings, mut signals: Signals
     // Held back, a confirmation would cost a match, and an ending would let players be sent to a game that is over.
     kube.cannot_wait = |patch| {
         patch["metadata"]["annotations"][keys::ACK].is_string()
-            || matches!(patch["status"]["state"].as_str(), Some("Shutdown" | "Unhealthy"))
+            || matches!(patch["status"]["state"].as_str(), Some("Shutdown" | "Unhealthy" | "Scheduled"))
     };
     let store = KubeStore::connect(kubeconfig.as_deref(), kube).await;
     let store: SharedStore = Arc::new(store?);

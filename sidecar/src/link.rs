@@ -218,6 +218,12 @@ impl Writer {
                 continue;
             };
             tracing::warn!(server = %self.key, error = ?error.to_string(), "cannot write yet; trying again");
+            if matches!(error, StoreError::Forbidden(_)) || self.relay.is_cut_off() {
+                // An ending has another way to the store, and must not wait.
+                let mut core = self.sdk.core();
+                core.outbox.stop_recycling();
+                core.wake();
+            }
             _ = timeout(RETRY.pause(failures), self.newer_than(version)).await;
             failures = failures.saturating_add(1);
         }
@@ -298,7 +304,8 @@ impl Writer {
                 normal(&new.state, &format!("SDK state change, for {seconds}s"));
             }
             Some(StateChange::Allocate { .. }) => normal(&new.state, "SDK state change"),
-            Some(_) if old.state != new.state => normal(&new.state, "SDK state change"),
+            Some(StateChange::Reserve { .. }) if old.state != new.state => normal(&new.state, "SDK state change"),
+            // The controller reports Ready and Shutdown. An event from here too would cost every match two more writes.
             _ => {}
         }
         if old.state != new.state {
@@ -310,6 +317,9 @@ impl Writer {
         }
         for name in changes.lists.keys() {
             normal("UpdateList", &format!("List {name} updated"));
+        }
+        if changes.state == Some(StateChange::Recycle) {
+            return;
         }
         if old.players.capacity != new.players.capacity {
             normal("PlayerCapacity", &format!("Set to {}", new.players.capacity));

@@ -11,6 +11,7 @@ mod front;
 mod install;
 mod ledger;
 mod monitoring;
+mod recycling;
 mod sdk;
 mod store;
 mod support;

@@ -122,8 +122,9 @@ TOML
     install -D "$(command -v busybox)" "$work/pause/usr/local/bin/busybox"
     archive "$work/pause" pause:1 busybox sleep 1000000 | load_image -
     local name
+    deploy/image/rootfs "$work/lanista" "$BINARIES/lanista"
+    deploy/image/rootfs "$work/lanista-sidecar" "$BINARIES"/lanista-{sidecar,supervisor}
     for name in lanista lanista-sidecar; do
-        deploy/image/rootfs "$work/$name" "$BINARIES/$name"
         archive "$work/$name" "$name:$version" "$name" | load_image -
     done
     # The examples' game, and what stands for the next release.

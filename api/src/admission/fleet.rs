@@ -17,6 +17,7 @@ pub(super) fn check_fleet(object: &Value, old: Option<&Value>, verdict: &mut Ver
         check_step(&strategy.rolling_update.max_surge, "spec.strategy.rollingUpdate.maxSurge", verdict);
     }
     check_template(spec, verdict);
+    check_recycle(spec, verdict);
     metadata::check_template(&spec["allocationOverflow"], "spec.allocationOverflow", verdict);
     check_reserved_keys(object, old, verdict);
 }
@@ -29,6 +30,7 @@ pub(super) fn check_set(object: &Value, old: Option<&Value>, verdict: &mut Verdi
         Some(old) if template(old) == template(object) => {}
         Some(_) => verdict.invalid("spec.template", "the template of a GameServerSet cannot change; use a Fleet"),
     }
+    check_recycle(&object["spec"], verdict);
     check_reserved_keys(object, old, verdict);
 }
 
@@ -56,6 +58,19 @@ fn check_template(spec: &Value, verdict: &mut Verdict) {
     }
     game_server::check_template(&spec["template"]["spec"], "spec.template.spec", verdict);
     metadata::check_template(&spec["template"]["metadata"], "spec.template.metadata", verdict);
+}
+
+fn check_recycle(spec: &Value, verdict: &mut Verdict) {
+    let server = &spec["template"]["spec"];
+    let containers = server["template"]["spec"]["containers"].as_array().map_or(&[][..], Vec::as_slice);
+    let game = containers.iter().position(|it| containers.len() == 1 || it["name"] == server["container"]);
+    let lacks_command = |at: &usize| containers[*at]["command"].as_array().is_none_or(Vec::is_empty);
+    if let Some(at) = game.filter(|at| !spec["recycle"].is_null() && lacks_command(at)) {
+        verdict.required(
+            format!("spec.template.spec.template.spec.containers[{at}].command"),
+            "is required with spec.recycle, since a supervisor starts the game: copy the image's ENTRYPOINT and CMD here",
+        );
+    }
 }
 
 fn check_step(step: &IntOrPercent, field: &str, verdict: &mut Verdict) {

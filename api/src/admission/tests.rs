@@ -306,3 +306,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn recycling_needs_the_games_command_and_has_a_default_limit() {
+    for kind in [Kind::Fleet, Kind::GameServerSet] {
+        let mut object = group(json!({"recycle": {}}));
+        let faults = ADMISSION.admit(kind, &mut object.clone(), None, now()).unwrap_err();
+        assert!(
+            matches!(&faults[..], [fault] if fault.field == "spec.template.spec.template.spec.containers[0].command")
+        );
+
+        object["spec"]["template"]["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["game"]);
+        ADMISSION.admit(kind, &mut object, None, now()).unwrap();
+        assert_eq!(object["spec"]["recycle"], json!({"maxMatches": 100}));
+        object["spec"]["recycle"]["maxMatches"] = json!(0);
+        assert_eq!(ADMISSION.admit(kind, &mut object, None, now()).unwrap_err()[0].field, "spec.recycle.maxMatches");
+    }
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Condition, GameServerTemplate, IntOrPercent, ObjectMeta, Priority, Scheduling, TemplateMeta, is_default,
+    Condition, GameServerTemplate, IntOrPercent, ObjectMeta, Priority, Recycle, Scheduling, TemplateMeta, is_default,
     null_as_default,
 };
 use crate::crd::shapes;
@@ -44,6 +44,9 @@ pub struct FleetSpec {
     /// Holds a rollout where it is.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("nullable" = true))]
+    pub recycle: Option<Recycle>,
     #[schemars(schema_with = "shapes::game_server_template")]
     pub template: GameServerTemplate,
 }
@@ -178,6 +181,9 @@ pub struct GameServerSetSpec {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
     #[schemars(extend("nullable" = true))]
     pub priorities: Vec<Priority>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("nullable" = true))]
+    pub recycle: Option<Recycle>,
     #[schemars(schema_with = "shapes::game_server_template")]
     pub template: GameServerTemplate,
 }

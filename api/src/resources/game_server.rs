@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Counter, List, NodeAddress, ObjectMeta, Scheduling, StatusPort, is_default, null_as_default};
+use super::{
+    Counter, List, NodeAddress, ObjectMeta, RecycleStatus, Scheduling, StatusPort, is_default, null_as_default,
+};
 use crate::crd::shapes;
 
 /// One dedicated game server.
@@ -215,6 +217,9 @@ pub struct GameServerStatus {
     pub lists: BTreeMap<String, List>,
     #[serde(deserialize_with = "null_as_default")]
     pub eviction: Eviction,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("nullable" = true))]
+    pub recycle: Option<RecycleStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -14,6 +14,7 @@ mod game_server;
 mod meta;
 pub(crate) mod normal;
 mod quantity;
+mod recycle;
 mod template;
 
 pub use allocation_policy::*;
@@ -26,6 +27,7 @@ pub use fleet::*;
 pub use game_server::*;
 pub use meta::*;
 pub use quantity::Quantity;
+pub use recycle::*;
 pub use template::*;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lanista_api::resources::State;
 
 use super::{Promise, Violation, timing};
-use crate::history::{Act, Answer, Call, History, Outcome, Revision};
+use crate::history::{Act, Answer, Call, Deed, History, Outcome, Revision};
 use crate::workload::Pool;
 
 /// An allocation's place in its server's history.
@@ -45,7 +45,9 @@ impl<'a> Stay<'a> {
     /// From when a cause outside lanista may have ended it.
     fn excused_at(&self, history: &History) -> Option<Duration> {
         let excuses = history.excuses.get(&self.first().uid).into_iter().flatten();
-        excuses.filter(|excuse| excuse.up_to >= self.first().version).map(|excuse| excuse.at).min()
+        let excused = excuses.filter(|excuse| excuse.up_to >= self.first().version).map(|excuse| excuse.at);
+        let ends_it = |deed: &&Deed| deed.uid == self.first().uid && deed.act == Act::EndMatch(self.first().matches);
+        excused.chain(history.deeds.iter().filter(ends_it).map(|deed| deed.at)).min()
     }
 
     /// Whether it took a Ready server, whose game then let its time to confirm run out.

@@ -2,6 +2,7 @@
 
 mod grants;
 mod keys;
+mod recycling;
 mod seats;
 mod servers;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub(crate) fn check(history: &History) -> Vec<Violation> {
         servers::none_available,
         keys::check,
         servers::ports,
+        recycling::check,
         leaders,
     ];
     checks.into_iter().for_each(|check| check(history, &mut found));

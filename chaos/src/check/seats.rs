@@ -39,6 +39,8 @@ fn joins(before: &Revision, now: &Revision) -> i64 {
 fn count<'a>(keys: &Keys, revisions: &'a [Revision]) -> Fault<'a> {
     let (unborn, mut all_losers) = (Revision::default(), 0);
     [&unborn].into_iter().chain(revisions).zip(revisions).find_map(|(before, now)| {
+        // The rules for recycling judge that write.
+        (before.matches == now.matches).then_some(())?;
         let is_room = i64::from(now.pool == Pool::Rooms);
         let (joined, lost) = (is_room * joins(before, now), is_room * keys.losers(before, now));
         let left = now.left - before.left;

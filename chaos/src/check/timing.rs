@@ -22,10 +22,11 @@ fn faults_near(history: &History, time: Range<Duration>) -> impl Iterator<Item =
 
 /// However busy a server is, it gets no new players once its game or its Pod has ended.
 pub(super) fn endings(history: &History, found: &mut Vec<Violation>) {
-    for deed in history.deeds.iter().filter(|deed| deed.act.is_ending()) {
+    for deed in &history.deeds {
         let revisions = history.servers.get(&deed.uid).map_or(&[][..], Vec::as_slice);
-        let is_late_join =
-            |[before, now]: &&[Revision; 2]| now.at > deed.at + ENDING_TIME && now.marks.len() > before.marks.len();
+        let is_late_join = |[before, now]: &&[Revision; 2]| {
+            deed.act.ends(now.matches) && now.at > deed.at + ENDING_TIME && now.marks.len() > before.marks.len()
+        };
         if let Some([_, late]) = revisions.array_windows().find(is_late_join)
             && faults_near(history, deed.at..late.at).next().is_none()
         {
@@ -38,8 +39,13 @@ pub(super) fn endings(history: &History, found: &mut Vec<Violation>) {
 /// A game that has called Shutdown does not leave its server in play, if the run went on for long enough.
 pub(super) fn lost_endings(history: &History, found: &mut Vec<Violation>) {
     let end = history.calls.iter().map(|call| call.ended).max().unwrap_or_default();
-    for deed in history.deeds.iter().filter(|deed| deed.act == Act::Shutdown && deed.at + ENDING_TIME < end) {
+    for deed in history
+        .deeds
+        .iter()
+        .filter(|deed| matches!(deed.act, Act::Shutdown | Act::EndMatch(_)) && deed.at + ENDING_TIME < end)
+    {
         let last = history.servers.get(&deed.uid).and_then(|revisions| revisions.last());
+        let last = last.filter(|last| deed.act.ends(last.matches));
         if let Some(last) = last.filter(|last| last.is(last.state) && !last.state.is_terminal())
             && history.faults.iter().all(|fault| fault.at + fault.lasts < end)
         {

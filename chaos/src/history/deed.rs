@@ -17,6 +17,8 @@ pub(crate) struct Deed {
 pub(crate) enum Act {
     Crash,
     Shutdown,
+    /// It calls Shutdown in a recycled server's match of this number.
+    EndMatch(i32),
     /// Its Pod's grace period began.
     LosePod,
     Confirm(u64),
@@ -28,9 +30,9 @@ pub(crate) enum Act {
 }
 
 impl Act {
-    /// Whether its server can take no new players from then on.
-    pub fn is_ending(&self) -> bool {
-        matches!(self, Self::Crash | Self::Shutdown | Self::LosePod)
+    /// Whether its server's match of this number can take no new players from then on.
+    pub fn ends(&self, number: i32) -> bool {
+        matches!(self, Self::Crash | Self::Shutdown | Self::LosePod) || *self == Self::EndMatch(number)
     }
 }
 
@@ -47,6 +49,7 @@ impl fmt::Display for Deed {
         match &self.act {
             Act::Crash => write!(f, "crashes"),
             Act::Shutdown => write!(f, "calls Shutdown"),
+            Act::EndMatch(number) => write!(f, "calls Shutdown in match {number}"),
             Act::LosePod => write!(f, "has its Pod deleted"),
             Act::Confirm(id) => write!(f, "confirms {id:016x}"),
             Act::Allocate => write!(f, "calls Allocate"),

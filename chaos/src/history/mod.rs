@@ -247,6 +247,11 @@ impl History {
                 && revision.last_allocated != before.last_allocated
                 && revision.journal.last().is_none_or(|entry| before.records(entry.id))
         });
+        let before = self.servers.get(&revision.uid).and_then(|revisions| revisions.last());
+        if let Some(before) = before.filter(|before| before.max_matches.is_some()) {
+            let wiped: Vec<_> = before.marks.iter().filter(|mark| !revision.marks.contains(mark)).copied().collect();
+            revision.marks.extend(wiped);
+        }
         match revision.is_gone {
             true => self.present.remove(&revision.name),
             false => self.present.insert(revision.name.clone(), revision.uid.clone()),

@@ -11,6 +11,7 @@ pub(crate) enum Promise {
     CountersAddUp,
     SeatsKept,
     GamesHeard,
+    CleanStart,
     TrueNone,
     TrueRefusal,
     OneServerAKey,
@@ -37,7 +38,7 @@ impl Promise {
     ];
 
     /// Those that need to know what the games did and were told, as only the simulation does.
-    pub const WITH_GAMES: [Self; 3] = [Self::Ends, Self::SeatsKept, Self::GamesHeard];
+    pub const WITH_GAMES: [Self; 4] = [Self::Ends, Self::SeatsKept, Self::GamesHeard, Self::CleanStart];
 
     pub fn text(self) -> &'static str {
         match self {
@@ -47,6 +48,7 @@ impl Promise {
             Self::Ends => "A server whose game or Pod has ended takes no new players",
             Self::SeatsKept => "A seat that was given is kept",
             Self::GamesHeard => "A game's calls get their turn on a busy server",
+            Self::CleanStart => "A recycled server starts each match clean, and only when the last is over",
             Self::TrueNone => "\"None available\" is true",
             Self::TrueRefusal => "A refusal allocates nothing",
             Self::OneServerAKey => "One key or request gets one server",

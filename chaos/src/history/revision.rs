@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
-use lanista_api::resources::{Counter, List, ObjectMeta, State, StatusPort};
+use lanista_api::resources::{Counter, List, ObjectMeta, RecycleStatus, State, StatusPort};
 use lanista_api::{Version, keys};
 use serde::Deserialize;
 
@@ -37,12 +37,17 @@ pub(crate) struct Revision {
     pub guests: List,
     /// How many players the game says have left, in all.
     pub left: i64,
-    /// The wishes that have been written here, and whether each has a key.
+    /// The wishes that have been written here, in this match or an earlier one, and whether each has a key.
     pub marks: Vec<(u64, bool)>,
     pub journal: Vec<Entry>,
     pub has_newest_journal: bool,
     /// The allocation that the game last confirmed.
     pub confirmed: Option<u64>,
+    /// How many times it has been recycled, and how many matches its set allows it.
+    pub matches: i32,
+    pub max_matches: Option<i32>,
+    /// Whether it shows anything that a request or a game has put there.
+    pub is_used: bool,
 }
 
 /// One entry of [`keys::ALLOCATIONS`].
@@ -88,6 +93,7 @@ struct Status {
     ports: Option<Vec<StatusPort>>,
     counters: Option<BTreeMap<String, Counter>>,
     lists: Option<BTreeMap<String, List>>,
+    recycle: Option<RecycleStatus>,
 }
 
 impl Revision {
@@ -97,7 +103,15 @@ impl Revision {
         let journal = metadata.annotation(keys::ALLOCATIONS).unwrap_or_default();
         let mark =
             |(name, value): (&String, &String)| Some((name.strip_prefix(wish::MARK)?.parse().ok()?, !value.is_empty()));
+        let is_a_trace = |name: &String| {
+            [wish::LEFT, keys::ACK, keys::ACK_PENDING, keys::ALLOCATION_ID, keys::LAST_ALLOCATED].contains(&&**name)
+                || name.starts_with(wish::MARK)
+        };
+        let is_counted = status.counters.iter().flatten().any(|(_, counter)| counter.count > 0);
         Ok(Self {
+            matches: status.recycle.as_ref().map_or(0, |recycle| recycle.matches),
+            max_matches: status.recycle.map(|recycle| recycle.max_matches),
+            is_used: is_counted || metadata.annotations.keys().any(is_a_trace),
             uid: metadata.uid.as_str().into(),
             name: metadata.name.as_str().into(),
             version: metadata.resource_version,
@@ -173,6 +187,9 @@ impl fmt::Display for Revision {
         write!(f, "{} v{} {}", self.name, self.version, self.condition())?;
         if self.is_closed {
             write!(f, ", closed")?;
+        }
+        if self.matches > 0 {
+            write!(f, ", recycled {} times", self.matches)?;
         }
         let Counter { count, capacity } = self.players;
         match self.pool {

@@ -85,7 +85,7 @@ impl PodKills {
         let image = self.image.as_ref().map_or_else(|| own_image.clone(), |image| json!(image));
         let game = json!({ "name": "game", "image": image, "args": ["example-game", "--port=7654"] });
         let run = format!("chaos-{:08x}", fastrand::u32(..));
-        let workload = Workload { namespace: self.namespace.clone(), run, game, seats: workload::SEATS };
+        let workload = Workload { namespace: self.namespace.clone(), run, game, ..Workload::simulated() };
         let request = lanista_api::proto::AllocationRequest::new(&self.namespace, &workload.spec(&Default::default()));
         if self.clients.is_empty() {
             return Err(Error::new("no allocator's URL was given"));

@@ -24,6 +24,8 @@ pub(super) enum Focus {
     Leaders,
     /// More keys than one room can hold.
     Crowd,
+    /// Servers are recycled, while players join, fleets change and writes come late.
+    Recycling,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -121,6 +123,8 @@ pub(super) struct Plan {
     /// The chance that a game follows Ready with Allocate.
     pub own_matches: f64,
     pub rooms: Rooms,
+    /// With this, the fleets recycle their servers.
+    pub max_matches: Option<i32>,
     /// How much further from the store than the allocators each other process is.
     pub distance_ms: (u64, u64),
     pub faults: &'static [Fault],
@@ -140,6 +144,7 @@ const USUAL: Plan = Plan {
     match_ms: (300, 12_000),
     own_matches: 0.2,
     rooms: Rooms::Empty,
+    max_matches: None,
     distance_ms: (0, 10),
     faults: &ALL,
     fault_share: 0.5,
@@ -154,6 +159,7 @@ impl Focus {
             (_, 3) => Self::Losers,
             (_, 5) => Self::Seats,
             (_, 6) => Self::Scaling,
+            (_, 7) => Self::Recycling,
             (_, 8) => Self::Outages,
             (_, 9) => Self::Leaders,
             (_, 10) => Self::Silence,
@@ -221,6 +227,13 @@ impl Focus {
             Self::Pods => {
                 Plan { faults: &[Fault::SecondPod, Fault::SecondPod, Fault::DeletePod, Fault::RollOut], ..aimed }
             }
+            Self::Recycling => Plan {
+                fleets: &[(Pool::Matches, 4), (Pool::Rooms, 2)],
+                max_matches: Some(4),
+                match_ms: (100, 2000),
+                late_repeats: 0.4,
+                ..USUAL
+            },
             Self::Crowd => {
                 Plan { fleets: &[(Pool::Rooms, 2)], seats: 100_000, rooms: Rooms::Idle, faults: &[], ..aimed }
             }

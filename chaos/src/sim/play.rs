@@ -24,14 +24,14 @@ pub(super) struct Game<'a> {
 }
 
 /// What a game reads from its SDK.
-struct Sight {
+struct Seen {
     version: Version,
     is_allocated: bool,
     players: i64,
     annotations: BTreeMap<String, String>,
 }
 
-impl From<lanista_sidecar::proto::stable::GameServer> for Sight {
+impl From<lanista_sidecar::proto::stable::GameServer> for Seen {
     fn from(server: lanista_sidecar::proto::stable::GameServer) -> Self {
         let (metadata, status) = (server.object_meta.unwrap_or_default(), server.status.unwrap_or_default());
         Self {
@@ -43,14 +43,36 @@ impl From<lanista_sidecar::proto::stable::GameServer> for Sight {
     }
 }
 
-impl Sight {
+impl Seen {
     fn allocation(&self) -> Option<u64> {
         u64::from_str_radix(self.annotations.get(keys::ALLOCATION_ID)?, 16).ok()
     }
 }
 
 impl Game<'_> {
-    pub async fn play(&self, pool: Pool, quit: &CancellationToken) {
+    /// Does as the supervisor does, if the server is recycled.
+    pub async fn supervise(&self, pool: Pool, quit: &CancellationToken) {
+        let mut number = 0;
+        loop {
+            let stopped = async {
+                self.sdk.match_ended(number).await;
+                // The process has its last words, which must not reach the next match.
+                self.some_time((1, 300)).await;
+                _ = self.sdk.set_annotation("left", "1000");
+                _ = self.sdk.update_counter(PLAYERS, None, None, 1).await;
+                self.sdk.ready();
+            };
+            tokio::select! {
+                biased;
+                () = stopped => {}
+                () = self.play(pool, number, quit) => return,
+            }
+            let Some(next) = self.sdk.next_match(number).await else { return };
+            number = next;
+        }
+    }
+
+    async fn play(&self, pool: Pool, number: i32, quit: &CancellationToken) {
         sleep(self.world.some_time(1, 500)).await;
         self.sdk.ready();
         let host = async {
@@ -64,8 +86,12 @@ impl Game<'_> {
                 }
             };
             quit.run_until_cancelled(host).await;
-            self.world.log.excuse(self.uid, Excuse::ALL);
-            self.world.log.deed(self.uid, Act::Shutdown);
+            if self.world.plan.max_matches.is_some() {
+                self.world.log.deed(self.uid, Act::EndMatch(number));
+            } else {
+                self.world.log.excuse(self.uid, Excuse::ALL);
+                self.world.log.deed(self.uid, Act::Shutdown);
+            }
             self.sdk.shutdown();
         };
         futures::future::join(self.confirm(), self.world.calm.run_until_cancelled(host)).await;
@@ -94,11 +120,11 @@ impl Game<'_> {
         outcome
     }
 
-    async fn until(&self, holds: impl Fn(&Sight) -> bool) -> Sight {
-        let mut sights = self.sdk.watch().map(Sight::from);
-        while let Some(sight) = sights.next().await {
-            if holds(&sight) {
-                return sight;
+    async fn until(&self, holds: impl Fn(&Seen) -> bool) -> Seen {
+        let mut versions = self.sdk.watch().map(Seen::from);
+        while let Some(seen) = versions.next().await {
+            if holds(&seen) {
+                return seen;
             }
         }
         std::future::pending().await
@@ -108,8 +134,8 @@ impl Game<'_> {
     async fn confirm(&self) {
         let mut last = None;
         loop {
-            let pending = |sight: &Sight| sight.annotations.get(keys::ACK_PENDING).cloned();
-            last = pending(&self.until(|sight| pending(sight).is_some_and(|new| Some(&new) != last.as_ref())).await);
+            let pending = |seen: &Seen| seen.annotations.get(keys::ACK_PENDING).cloned();
+            last = pending(&self.until(|seen| pending(seen).is_some_and(|new| Some(&new) != last.as_ref())).await);
             self.some_time(self.world.plan.confirming_ms).await;
             if let Some((id, _)) = last.as_ref().and_then(|last| last.split_once(' '))
                 && self.world.chance(0.7)
@@ -121,8 +147,8 @@ impl Game<'_> {
     }
 
     /// The matches that the game has heard of are over.
-    fn end_matches(&self, sight: &Sight) {
-        sight.allocation().into_iter().for_each(|id| self.world.log.excuse_through(self.uid, id));
+    fn end_matches(&self, seen: &Seen) {
+        seen.allocation().into_iter().for_each(|id| self.world.log.excuse_through(self.uid, id));
     }
 
     /// Returns when the game is to shut down, as do the other hosts.
@@ -132,11 +158,11 @@ impl Game<'_> {
             if self.world.chance(plan.own_matches) && self.take_own_server(hosted).await {
                 hosted.into_iter().for_each(|id| clients::repeat(self.world, id));
             } else {
-                let is_new = |sight: &Sight| sight.allocation().is_some_and(|id| Some(id) != hosted);
-                hosted = self.until(|sight| sight.is_allocated && is_new(sight)).await.allocation();
+                let is_new = |seen: &Seen| seen.allocation().is_some_and(|id| Some(id) != hosted);
+                hosted = self.until(|seen| seen.is_allocated && is_new(seen)).await.allocation();
             }
             self.some_time(plan.match_ms).await;
-            if self.world.chance(0.35) {
+            if self.world.chance(if plan.max_matches.is_some() { 0.8 } else { 0.35 }) {
                 return;
             }
             hosted.into_iter().for_each(|id| self.world.log.excuse_through(self.uid, id));
@@ -149,14 +175,14 @@ impl Game<'_> {
         if hosted.is_none() || self.world.chance(0.5) {
             self.some_time((1, 1000)).await;
         }
-        let sight = Sight::from(self.sdk.game_server());
-        (!sight.is_allocated || sight.allocation().is_none_or(|id| Some(id) == hosted))
+        let seen = Seen::from(self.sdk.game_server());
+        (!seen.is_allocated || seen.allocation().is_none_or(|id| Some(id) == hosted))
             && matches!(self.ask(Act::Allocate, self.sdk.allocate()).await, Outcome::Done(_))
     }
 
     /// Keeps the lobby nearly full, with guests and players of its own.
     async fn host_lobby(&self) {
-        self.until(|sight| sight.is_allocated).await;
+        self.until(|seen| seen.is_allocated).await;
         loop {
             self.some_time((20, 600)).await;
             let (Ok(guests), Ok(players)) = (self.sdk.list(GUESTS), self.sdk.counter(PLAYERS)) else { return };
@@ -176,7 +202,7 @@ impl Game<'_> {
     }
 
     async fn count_rounds(&self) {
-        self.until(|sight| sight.is_allocated).await;
+        self.until(|seen| seen.is_allocated).await;
         loop {
             self.some_time((400, 800)).await;
             self.ask(Act::CountRound, self.sdk.update_counter(ROUNDS, None, None, 1)).await;
@@ -186,21 +212,21 @@ impl Game<'_> {
     async fn host_room(&self) {
         let mut left = 0_i64;
         loop {
-            self.until(|sight| sight.is_allocated).await;
+            self.until(|seen| seen.is_allocated).await;
             sleep(self.world.some_time(200, 3000)).await;
-            let sight = Sight::from(self.sdk.game_server());
-            if sight.is_allocated && sight.players == 0 {
-                self.end_matches(&sight);
-                _ = self.sdk.conditional_ready(&sight.version.to_string()).await;
+            let seen = Seen::from(self.sdk.game_server());
+            if seen.is_allocated && seen.players == 0 {
+                self.end_matches(&seen);
+                _ = self.sdk.conditional_ready(&seen.version.to_string()).await;
                 sleep(Duration::from_millis(50)).await;
-            } else if self.world.chance(0.04) {
+            } else if self.world.chance(if self.world.plan.max_matches.is_some() { 0.5 } else { 0.04 }) {
                 return;
             } else {
                 let present = self.sdk.counter(PLAYERS).map_or(0, |counter| counter.count);
                 let leaving = (self.world.between(1, 4) as i64).min(present);
                 if leaving > 0 && self.sdk.update_counter(PLAYERS, None, None, -leaving).await.is_ok() {
                     // A game in the server's second Pod goes on from the count of the first.
-                    let stored = sight.annotations.get(workload::LEFT).and_then(|number| number.parse().ok());
+                    let stored = seen.annotations.get(workload::LEFT).and_then(|number| number.parse().ok());
                     left = left.max(stored.unwrap_or_default()) + leaving;
                     _ = self.sdk.set_annotation("left", &left.to_string());
                 }

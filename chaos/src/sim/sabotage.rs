@@ -52,6 +52,8 @@ pub(super) enum Safeguard {
     StoppedClock,
     /// A quiet watch must show that it is alive.
     WatchProof,
+    /// A recycled server gets its template's counters again.
+    Reset,
 }
 
 impl Safeguard {
@@ -64,7 +66,7 @@ impl Safeguard {
             ScaleDownPrecondition | DeletePrecondition | LeasePrecondition | Claim | UnhealthyFact | StoppedClock => {
                 role == Role::Controller
             }
-            ShutdownFact | SidecarPrecondition => role == Role::Sidecar,
+            ShutdownFact | SidecarPrecondition | Reset => role == Role::Sidecar,
             VoidKeys => role != Role::Allocator,
             StoredAnswer => false,
         }
@@ -130,6 +132,7 @@ fn written(without: Safeguard, mut patch: Value) -> Value {
         Safeguard::Claim if patch["metadata"]["annotations"][CLAIM].is_string() => {
             return json!({ "status": { "state": "Shutdown" } });
         }
+        Safeguard::Reset if patch["status"]["recycle"].is_object() => remove(&mut patch, "/status", "counters"),
         Safeguard::VoidKeys => remove(&mut patch, ANNOTATIONS, keys::ALLOCATION_ID),
         Safeguard::YoungKeys => edit_journal(&mut patch, |words| {
             if let Some(keys) = words.get_mut(KEYS_WORD) {

@@ -42,6 +42,7 @@ fn the_seeds_of_each_focus_reach_what_it_aims_at() {
         (Focus::Silence, ["FAULT silence", "Refused("]),
         (Focus::Pods, ["FAULT replace the Pod", "FAULT delete the Pod"]),
         (Focus::Scaling, ["FAULT scale the matches to 0", "Shutdown"]),
+        (Focus::Recycling, ["recycled 2 times", "calls Shutdown in match 3"]),
         (Focus::Leaders, ["hold its rivals' writes", "leads until"]),
     ] {
         let (mut unseen, mut seeds) = (signs.to_vec(), SEEDS.filter(|seed| Focus::of(*seed) == focus));
@@ -159,6 +160,16 @@ fn without_the_sidecars_precondition_a_seat_is_lost() {
 #[test]
 fn without_the_sidecars_precondition_a_game_takes_a_requests_server() {
     fails_without(Safeguard::SidecarPrecondition, Focus::Seats, Promise::HandedOutOnce, "by its game");
+}
+
+#[test]
+fn without_the_reset_a_recycled_server_keeps_the_last_match() {
+    fails_without(Safeguard::Reset, Focus::Recycling, Promise::CleanStart, "something of the last match");
+}
+
+#[test]
+fn without_the_sidecars_precondition_a_player_is_sent_to_the_next_match() {
+    fails_without(Safeguard::SidecarPrecondition, Focus::Recycling, Promise::CleanStart, "");
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl World {
         let plan = scenario.focus.plan();
         Arc::new(Self {
             log: Log::start(),
-            workload: Workload { seats: plan.seats, ..Workload::simulated() },
+            workload: Workload { seats: plan.seats, max_matches: plan.max_matches, ..Workload::simulated() },
             plan,
             store: Arc::new(MemoryStore::new(clock)),
             weather: Mutex::default(),

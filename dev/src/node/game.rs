@@ -5,12 +5,14 @@ use std::future::pending;
 use std::path::Path;
 use std::time::Duration;
 
+use futures::FutureExt;
 use lanista_api::Kind;
 use lanista_api::resources::{GameServer, Health, State};
 use lanista_api::syntax::quoted;
 use lanista_sidecar::{Link, Ports, Sdk};
 use lanista_store::Part;
 use serde_json::json;
+use tokio::net::unix::pipe;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -81,37 +83,62 @@ impl Node {
             self.console.note_once(format!("{family}: only the game runs here, not container {}", quoted(&other.name)));
         }
 
-        let (mut process, output) =
-            Process::start(&launch, directory).map_err(|error| Failure::Start(launch.words[0].clone(), error))?;
-        let name = &server.metadata.name;
         let numbers: BTreeSet<_> = ports.iter().map(local_port).collect();
         let addresses: String = numbers.iter().map(|number| format!(", {ADDRESS}:{number}")).collect();
-        let (id, http) = (process.id(), sdk_ports.http());
-        self.console.note(format!("[{name}] started: pid {id}{addresses}, SDK at http://localhost:{http}"));
-
-        let ended = CancellationToken::new();
-        let life = async {
-            let ending = tokio::select! {
-                biased;
-                () = gone.cancelled() => None,
-                status = process.exit() => Some(match status {
-                    Ok(status) if status.success() => Ok(()),
-                    Ok(status) => Err(Failure::Exit(status)),
-                    Err(error) => Err(Failure::Lost(error)),
-                }),
-                () = probe(&sdk, game, server.spec.health) => Some(Err(Failure::Unhealthy)),
-            };
-            process.ask_to_stop();
-            let grace = u64::try_from(pod.spec.termination_grace_period_seconds.unwrap_or(30)).unwrap_or(0);
-            tokio::select! {
-                biased;
-                _ = timeout(Duration::from_secs(grace), process.exit()) => {}
-                () = async { self.stop.cancelled().await; sleep(LAST_GRACE).await } => {}
+        let (name, http, ended) = (&server.metadata.name, sdk_ports.http(), CancellationToken::new());
+        let grace = u64::try_from(pod.spec.termination_grace_period_seconds.unwrap_or(30)).unwrap_or(0);
+        let matches = async {
+            let (_ended, mut number) = (ended.clone().drop_guard(), 0);
+            loop {
+                let started = Process::start(&launch, directory);
+                let (process, output) = started.map_err(|error| Failure::Start(launch.words[0].clone(), error))?;
+                let id = process.id();
+                self.console.note(format!("[{name}] started: pid {id}{addresses}, SDK at http://localhost:{http}"));
+                let told_to_stop = async {
+                    tokio::select! {
+                        biased;
+                        () = gone.cancelled() => None,
+                        () = sdk.match_ended(number) => Some(Ok(())),
+                        () = probe(&sdk, game, server.spec.health) => Some(Err(Failure::Unhealthy)),
+                    }
+                };
+                let life = self.supervise(process, told_to_stop, Duration::from_secs(grace));
+                let ending = self.relay_during(life, name, output).await;
+                let Some(Ok(())) = ending else { return Ok(ending) };
+                match gone.run_until_cancelled(sdk.next_match(number)).await.flatten() {
+                    Some(next) => number = next,
+                    None => return Ok(ending),
+                }
+                self.console.note(format!("[{name}] recycled"));
             }
-            process.end().await;
-            ended.cancel();
-            ending
         };
+        tokio::join!(matches, link.run(ended.clone()), sdk_ports.serve(sdk.clone(), ended.clone())).0
+    }
+
+    /// Returns once the process, and all that it started, has ended.
+    async fn supervise(&self, mut process: Process, stop: impl Future<Output = Ending>, grace: Duration) -> Ending {
+        let ending = tokio::select! {
+            biased;
+            ending = stop => ending,
+            status = process.exit() => Some(match status {
+                Ok(status) if status.success() => Ok(()),
+                Ok(status) => Err(Failure::Exit(status)),
+                Err(error) => Err(Failure::Lost(error)),
+            }),
+        };
+        process.ask_to_stop();
+        tokio::select! {
+            biased;
+            _ = timeout(grace, process.exit()) => {}
+            () = async { self.stop.cancelled().await; sleep(LAST_GRACE).await } => {}
+        }
+        process.end().await;
+        ending
+    }
+
+    /// Prints a process's output for as long as it lives.
+    async fn relay_during(&self, life: impl Future<Output = Ending>, name: &str, output: pipe::Receiver) -> Ending {
+        let ended = CancellationToken::new();
         let relay = async {
             // A process that left the group may hold the pipe open for ever.
             tokio::select! {
@@ -120,9 +147,7 @@ impl Node {
                 () = async { ended.cancelled().await; sleep(Duration::from_secs(1)).await } => {}
             }
         };
-        let (ending, ..) =
-            tokio::join!(life, relay, link.run(ended.clone()), sdk_ports.serve(sdk.clone(), ended.clone()));
-        Ok(ending)
+        tokio::join!(life.inspect(|_| ended.cancel()), relay).0
     }
 }
 

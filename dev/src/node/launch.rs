@@ -47,7 +47,7 @@ pub fn plan(pod: &Pod, game: &Container, ports: &[Port], sdk_grpc: u16, sdk_http
     if !game.env_from.is_empty() {
         launch.unset.push("envFrom".into());
     }
-    let words = game.command.iter().chain(&game.args);
+    let words = game.own_command().iter().chain(&game.args);
     launch.words = words.map(|word| expand(&move_ports(word, ports), &launch.env)).collect();
     launch
 }

@@ -5,6 +5,8 @@ use lanista_api::resources::{ObjectMeta, null_as_default};
 use lanista_api::syntax::quoted;
 use serde::Deserialize;
 
+const SUPERVISOR: &str = "lanista-supervisor";
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
@@ -54,13 +56,21 @@ impl Pod {
 
     /// The user's containers other than the game.
     pub fn others(&self) -> impl Iterator<Item = &Container> {
-        let known = [self.game().map_or("", |game| &game.name), "agones-gameserver-sidecar"];
+        let known = [self.game().map_or("", |game| &game.name), "agones-gameserver-sidecar", SUPERVISOR];
         let all = self.spec.init_containers.iter().chain(&self.spec.containers);
         all.filter(move |container| !known.contains(&container.name.as_str()))
     }
 }
 
 impl Container {
+    /// The command as the template has it. The local node does the supervisor's work itself.
+    pub fn own_command(&self) -> &[String] {
+        match &self.command[..] {
+            [program, _grace, dashes, own @ ..] if program.ends_with(SUPERVISOR) && dashes == "--" => own,
+            own => own,
+        }
+    }
+
     /// Whether the kubelet would ask the sidecar about this container's health.
     pub fn is_probed_through_the_sdk(&self) -> bool {
         self.liveness_probe.as_ref().is_some_and(|probe| probe["httpGet"]["path"] == "/gshealthz")

@@ -148,7 +148,9 @@ impl Projector {
                 (!server.has_ended() && (has_void_claim || has_moved)).then_some(Lane::Enrolment)
             }
             Standing::Enrolled { .. } => {
-                let is_news = server.state != stored.state && !server.state.is_protected();
+                // A recycled server goes round by itself, so many of its matches can share a write.
+                let is_news =
+                    server.state != stored.state && (server.state == State::RequestReady || server.state.is_terminal());
                 Some(if is_news || stored.claim.is_some() { Lane::Urgent } else { Lane::Records })
             }
         }

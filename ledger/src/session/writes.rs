@@ -134,7 +134,7 @@ impl Writes {
             self.yielded.insert(key.clone(), context.now);
             return Ok(None);
         }
-        let text = read_sdk_patch(patch)?;
+        let text = read_sdk_patch(patch, &server.shown)?;
         check_size(server, &text)?;
         if server.is_leaving() || self.is_full(HEADROOM, context) {
             return Ok(None);

@@ -27,6 +27,10 @@ pub enum StateChange {
         /// It stands for a Ready or a Reserve too, which ended the match before it.
         is_new_match: bool,
     },
+    /// Scheduled, with nothing left of the last match.
+    Recycle,
+    /// Scheduled. It comes before `Recycle` if the game's last changes have yet to be stored.
+    Withdraw,
     Shutdown,
     Unhealthy,
 }
@@ -42,6 +46,10 @@ impl StateChange {
             Self::Unhealthy => Some(state::UNHEALTHY),
             _ => None,
         }
+    }
+
+    pub fn recycles(self) -> bool {
+        matches!(self, Self::Recycle | Self::Withdraw)
     }
 
     pub fn is_ready(self) -> bool {
@@ -66,9 +74,17 @@ impl StateChange {
 
     pub fn apply(self, server: &mut Server, now: Timestamp) {
         let mut reserved_until = None;
+        let begins_anew =
+            self.is_ready() || matches!(self, Self::Reserve { .. } | Self::Allocate { is_new_match: true, .. });
+        if begins_anew && server.is(state::ALLOCATED) {
+            // The process goes on, and what it has set is still its own to clear.
+            server.restore_metadata(|key| key.starts_with(keys::SDK_PREFIX));
+        }
         let state = match self {
             Self::Lapse if server.reserved_until().is_none_or(|until| until > now) => return,
             Self::Ready | Self::AwaitedReady if server.is(state::READY) => state::READY,
+            // The controller has done all that it does for RequestReady before the first match.
+            Self::Ready | Self::AwaitedReady if server.is(state::SCHEDULED) && server.matches() > 0 => state::READY,
             Self::Ready | Self::AwaitedReady | Self::Lapse => state::REQUEST_READY,
             Self::Reserve { seconds } => {
                 let length = SignedDuration::from_secs(seconds.min(LONGEST_RESERVATION_SECONDS));
@@ -79,6 +95,11 @@ impl StateChange {
                 server.metadata.annotations.insert(keys::LAST_ALLOCATED.into(), at.to_string());
                 state::ALLOCATED
             }
+            Self::Recycle => {
+                server.recycle();
+                state::SCHEDULED
+            }
+            Self::Withdraw => state::SCHEDULED,
             Self::Shutdown => state::SHUTDOWN,
             Self::Unhealthy => state::UNHEALTHY,
         };

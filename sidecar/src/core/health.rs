@@ -8,6 +8,7 @@ use super::server::HealthSpec;
 
 pub struct Health {
     disabled: bool,
+    initial_delay: Duration,
     period: Duration,
     threshold: u32,
     last_ping: Instant,
@@ -21,6 +22,7 @@ impl Health {
         let or = |given: u32, default: u32| if given == 0 { default } else { given };
         Self {
             disabled: spec.disabled,
+            initial_delay: Duration::from_secs(spec.initial_delay_seconds.into()),
             period: Duration::from_secs(or(spec.period_seconds, 5).into()),
             threshold: or(spec.failure_threshold, 3),
             last_ping: now,
@@ -32,6 +34,11 @@ impl Health {
     pub fn ping(&mut self, now: Instant) {
         self.last_ping = now;
         self.failures = 0;
+    }
+
+    /// A new process has its initial delay again.
+    pub fn restart(&mut self, now: Instant) {
+        self.ping(now + self.initial_delay);
     }
 
     /// Checks begin with the kubelet's first probe, which is how the initial delay takes effect.

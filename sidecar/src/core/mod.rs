@@ -42,6 +42,9 @@ pub struct Core {
     /// The game has asked for a state at some time.
     pub has_asked_for_state: bool,
     pub has_asked_for_shutdown: bool,
+    /// From the end of a recycled server's match until its process has gone: the server as that process sees it.
+    /// Nothing that it does to this is stored.
+    last_match: Option<Server>,
     /// The object was removed, so there is nothing left to write to.
     pub is_gone: bool,
     /// The calls made so far, under the names that `--test` gives them.
@@ -62,6 +65,7 @@ impl Core {
             max_list_capacity: settings.max_list_capacity,
             has_asked_for_state: false,
             has_asked_for_shutdown: false,
+            last_match: None,
             is_gone: false,
             calls: None,
             versions: Some(broadcast::Sender::new(WATCH_BACKLOG)),
@@ -70,7 +74,35 @@ impl Core {
     }
 
     pub fn view(&self) -> &Server {
-        self.outbox.view()
+        self.last_match.as_ref().unwrap_or(self.outbox.view())
+    }
+
+    pub fn is_between_matches(&self) -> bool {
+        self.last_match.is_some()
+    }
+
+    /// Begins to recycle the server, if it can be. Returns whether it is between matches.
+    pub fn end_match(&mut self) -> bool {
+        if self.mode == Mode::Stored && !self.is_between_matches() && self.outbox.can_recycle() {
+            self.change(|changes| changes.state = Some(StateChange::Recycle));
+            (self.last_match, self.has_asked_for_shutdown) = (Some(self.view().clone()), true);
+        }
+        self.is_between_matches()
+    }
+
+    /// Calls come from the next match's process from now on.
+    pub fn begin_match(&mut self) {
+        if self.last_match.take().is_some() {
+            self.has_asked_for_shutdown = false;
+            self.show();
+        }
+        self.health.restart(Instant::now());
+    }
+
+    fn show(&self) {
+        if let Some(versions) = self.versions.as_ref().filter(|versions| versions.receiver_count() > 0) {
+            _ = versions.send(Arc::new(self.message()));
+        }
     }
 
     pub fn stored(&self) -> &Server {
@@ -92,6 +124,9 @@ impl Core {
 
     pub fn change(&mut self, fill: impl FnOnce(&mut Changes)) {
         let changes = Changes::of(fill);
+        if let Some(last_match) = &mut self.last_match {
+            return changes.apply_data(last_match);
+        }
         self.has_asked_for_state |= changes.state.is_some();
         self.has_asked_for_shutdown |= changes.state == Some(StateChange::Shutdown);
         match self.mode {
@@ -129,8 +164,15 @@ impl Core {
             return None;
         }
         let landed = self.outbox.observe(server);
-        if let Some(versions) = self.versions.as_ref().filter(|versions| versions.receiver_count() > 0) {
-            _ = versions.send(Arc::new(self.message()));
+        match &mut self.last_match {
+            None => self.show(),
+            // Many games exit when they see this.
+            Some(last) if !last.has_ended() && !self.outbox.stored().is(state::ALLOCATED) => {
+                last.metadata.resource_version = self.outbox.stored().version();
+                last.status.state = state::SHUTDOWN.into();
+                self.show();
+            }
+            Some(_) => {}
         }
         self.wake();
         landed
@@ -156,7 +198,7 @@ impl Core {
 
     /// The stored server, as the game sees it.
     pub fn message(&self) -> GameServer {
-        let mut message = self.stored().to_message();
+        let mut message = self.last_match.as_ref().unwrap_or(self.stored()).to_message();
         if let (Mode::Local, Some(metadata)) = (self.mode, &mut message.object_meta) {
             metadata.resource_version.insert(0, 'v');
         }
@@ -174,8 +216,8 @@ impl Core {
 
     /// Makes the health check that is due, and returns the time of the next.
     pub fn check_health(&mut self) -> Option<Instant> {
-        // A game whose one thread waits for an answer cannot ping.
-        if self.outbox.is_awaited() {
+        // A game whose one thread waits for an answer cannot ping, nor can one that has ended.
+        if self.outbox.is_awaited() || self.is_between_matches() {
             self.health.ping(Instant::now());
         }
         let was_healthy = self.health.is_healthy();

@@ -132,6 +132,22 @@ impl Outbox {
         self.states().find(|state| state.is_final()).filter(|_| !self.stored.has_ended())
     }
 
+    /// Whether a match is on, and another could follow it.
+    pub fn can_recycle(&self) -> bool {
+        self.stored.is(state::ALLOCATED) && self.stored.can_be_recycled() && self.states().next().is_none()
+    }
+
+    pub fn is_recycling(&self) -> bool {
+        self.states().any(StateChange::recycles)
+    }
+
+    /// If the server was to be recycled, it is shut down.
+    pub fn stop_recycling(&mut self) {
+        if self.is_recycling() {
+            self.push(Changes::of(|changes| changes.state = Some(StateChange::Shutdown)));
+        }
+    }
+
     /// Whether no request can come before this Allocate or Reserve.
     pub fn is_certain(&self, wanted: StateChange) -> bool {
         if wanted.frees_the_server() {
@@ -266,6 +282,10 @@ impl Outbox {
     /// Returns how long the reservation still has.
     fn review_state(&mut self, time: Timestamp) -> Option<Duration> {
         self.callers.forget_departed();
+        let is_ours = self.stored.is(state::ALLOCATED) || self.stored.is(state::SCHEDULED);
+        if !is_ours || !self.stored.can_be_recycled() {
+            self.stop_recycling();
+        }
         let is_abandoned = self.pending.state == Some(StateChange::AwaitedReady) && self.callers.ready.is_empty();
         if is_abandoned || self.stored.has_ended() {
             self.pending.state = None;
@@ -281,13 +301,19 @@ impl Outbox {
     /// The next write, unless its changes turn out to change nothing.
     fn take(&mut self, time: Timestamp) -> Option<Write> {
         let is_suspect = !self.suspects.is_empty();
-        let (changes, mut callers) = match self.suspects.pop_front() {
+        let (mut changes, mut callers) = match self.suspects.pop_front() {
             Some(piece) => (piece, Callers::default()),
             None => (mem::take(&mut self.pending), mem::take(&mut self.callers)),
         };
         let mut after = self.stored.clone();
         changes.apply_data(&mut after);
         let seats = callers.judge_seats(&mut after);
+        if changes.state.is_some_and(StateChange::recycles) {
+            // Whoever follows the server sees the game's last word, as with Shutdown, before it is wiped.
+            let has_last_word = after != self.stored;
+            changes.state = Some(if has_last_word { StateChange::Withdraw } else { StateChange::Recycle });
+            self.pending.state = has_last_word.then_some(StateChange::Recycle);
+        }
         if let Some(state) = changes.state {
             state.apply(&mut after, time);
         }
@@ -322,6 +348,10 @@ impl Outbox {
         let is_allocated_by_another = self.stored.allocated_since(expected);
         if is_allocated_by_another || self.stored.allocated_since(&before) {
             self.allocated_at = self.stored.version();
+        }
+        if is_allocated_by_another {
+            // Someone has joined a match that is over, and must not find the next one at its address.
+            self.stop_recycling();
         }
         if is_allocated_by_another && self.pending.state.take_if(|state| !state.is_final()).is_some() {
             tracing::info!(
@@ -363,6 +393,9 @@ impl Outbox {
 
     /// The store will never take the open write. Returns whether a change was given up.
     pub fn reject(&mut self, cause: &str) -> bool {
+        if self.open.as_ref().is_some_and(|write| write.changes.state.is_some_and(StateChange::recycles)) {
+            self.stop_recycling();
+        }
         let Some(Write { changes, mut callers, is_suspect, .. }) = self.open.take() else { return false };
         let (state, refusal) = (changes.state, SdkError::Invalid(cause.into()));
         let pieces = changes.into_pieces();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use lanista_api::ledger::{CLAIM, ENROLMENT, INVITATION};
-use lanista_api::resources::{Counter, List, NodeAddress, StatusPort, null_as_default};
+use lanista_api::resources::{Counter, List, NodeAddress, PlayersSpec, RecycleStatus, StatusPort, null_as_default};
 use lanista_api::{Version, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -19,6 +19,7 @@ const HIDDEN: [&str; 8] =
     [keys::SDK_WRITE, keys::SDK_KEY, keys::SDK_TURN, ENROLMENT, INVITATION, CLAIM, keys::ALLOCATIONS, keys::UNDO];
 
 pub mod state {
+    pub const SCHEDULED: &str = "Scheduled";
     pub const REQUEST_READY: &str = "RequestReady";
     pub const READY: &str = "Ready";
     pub const RESERVED: &str = "Reserved";
@@ -59,6 +60,13 @@ pub struct Metadata {
 pub struct Spec {
     #[serde(deserialize_with = "null_as_default")]
     pub health: HealthSpec,
+    /// This and the next two are what each match starts with.
+    #[serde(deserialize_with = "null_as_default")]
+    pub players: PlayersSpec,
+    #[serde(deserialize_with = "null_as_default")]
+    pub counters: BTreeMap<String, Counter>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub lists: BTreeMap<String, List>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -86,6 +94,7 @@ pub struct Status {
     pub counters: BTreeMap<String, Counter>,
     #[serde(deserialize_with = "null_as_default")]
     pub lists: BTreeMap<String, List>,
+    pub recycle: Option<RecycleStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -118,6 +127,42 @@ impl Server {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    /// How many times it has been recycled.
+    pub fn matches(&self) -> i32 {
+        self.status.recycle.as_ref().map_or(0, |recycle| recycle.matches)
+    }
+
+    /// Whether it takes new players, now or once it is Ready again.
+    pub fn is_open(&self) -> bool {
+        !self.has_ended() && !self.metadata.labels.contains_key(keys::CLOSED)
+    }
+
+    /// Whether the end of its match would leave it for another.
+    pub fn can_be_recycled(&self) -> bool {
+        self.is_open() && self.status.recycle.as_ref().is_some_and(RecycleStatus::has_next)
+    }
+
+    /// Gives a recycled server its template's labels and annotations again, but for those that `stay`.
+    pub fn restore_metadata(&mut self, stays: impl Fn(&str) -> bool) {
+        let (Some(first), Metadata { labels, annotations, .. }) = (&self.status.recycle, &mut self.metadata) else {
+            return;
+        };
+        let stays = |key: &str| stays(key) || RecycleStatus::outlives_a_match(key);
+        for (entries, first) in [(labels, &first.labels), (annotations, &first.annotations)] {
+            entries.retain(|key, _| stays(key));
+            entries.extend(first.clone().into_iter().filter(|(key, _)| !stays(key)));
+        }
+    }
+
+    /// Leaves nothing of the last match.
+    pub fn recycle(&mut self) {
+        self.restore_metadata(|_| false);
+        let (Spec { players, counters, lists, .. }, status) = (self.spec.clone(), &mut self.status);
+        (status.counters, status.lists) = (counters, lists);
+        status.players = Players { capacity: players.initial_capacity, ..Players::default() };
+        status.recycle.iter_mut().for_each(|recycle| recycle.matches = recycle.matches.saturating_add(1));
     }
 
     /// When a timed reservation runs out.
@@ -166,13 +211,14 @@ impl Server {
             ("players", (old.players != new.players).then(|| json!(new.players))),
             ("counters", changed(&old.counters, &new.counters)),
             ("lists", changed(&old.lists, &new.lists)),
+            ("recycle", (self.matches() != after.matches()).then(|| json!({ "matches": after.matches() }))),
         ]);
         object([("metadata", unless_empty(metadata)), ("status", unless_empty(status))])
     }
 
     pub fn to_message(&self) -> GameServer {
         use game_server::status::{Address, CounterStatus, ListStatus, PlayerStatus, Port};
-        let Server { mut metadata, spec: Spec { health }, status } = self.clone();
+        let Server { mut metadata, spec: Spec { health, .. }, status } = self.clone();
         metadata.annotations.retain(|name, _| !HIDDEN.contains(&name.as_str()));
         let seconds = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
         let signed = |number: u32| i32::try_from(number).unwrap_or(i32::MAX);

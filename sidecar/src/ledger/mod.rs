@@ -141,7 +141,7 @@ impl Relay {
             }
         };
         if let Some(annotations) = patch["metadata"]["annotations"].as_object_mut() {
-            annotations.retain(|name, value| !value.is_null() || name == keys::ALLOCATION_ID);
+            annotations.remove(keys::SDK_TURN);
         }
         let (record, (refusal, refused)) = (Record { number, patch: patch.to_string() }, oneshot::channel());
         let sent = self.requests.lock().as_ref().map(|requests| requests.try_send((record, refusal)).is_ok());

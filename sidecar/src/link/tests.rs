@@ -14,11 +14,13 @@ use serde_json::json;
 use super::*;
 use crate::SdkError;
 
+mod recycling;
 mod rivals;
 
 #[derive(Clone, Copy)]
 enum Fault {
     Refuse,
+    Forbid,
     LoseRequest,
     LoseReply,
     /// No answer, and the write arrives this much later.
@@ -59,6 +61,7 @@ impl Layer for Flaky {
                 return write.await;
             }
             Some(Fault::Refuse) => return Err(StoreError::Unavailable("away".into())),
+            Some(Fault::Forbid) => return Err(StoreError::Forbidden("a policy".into())),
             Some(Fault::LoseRequest) => {}
             Some(Fault::LoseReply) => _ = write.await,
             Some(Fault::Straggle(delay)) => _ = tokio::spawn(sleep(delay).then(|()| write)),

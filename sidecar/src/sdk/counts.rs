@@ -77,7 +77,7 @@ impl Sdk {
             let call =
                 SeatCall::new(name, action, Rules { mode: core.mode, max_list_capacity: core.max_list_capacity });
             let plan = call.plan(core.view());
-            if core.mode == Mode::Local || !core.outbox.must_wait(&call, plan.is_ok()) {
+            if core.mode == Mode::Local || core.is_between_matches() || !core.outbox.must_wait(&call, plan.is_ok()) {
                 let planned = plan?;
                 core.change(|changes| *changes = planned);
                 return Ok(call.answer(core.view()));

@@ -26,6 +26,8 @@ const MAX_WAITING: usize = 1024;
 const STATE_LIMIT: Duration = Duration::from_secs(600);
 /// A call that waited this long may have kept the game from its health pings.
 const LONG_WAIT: Duration = Duration::from_millis(250);
+/// Time to read the calls that a process sent before it ended, so that none passes for the next one's.
+const LAST_CALLS: Duration = Duration::from_millis(10);
 const CONDITIONAL_READY_LIMIT: Duration = Duration::from_secs(30);
 
 /// One game server's SDK. Clones share it.
@@ -76,7 +78,9 @@ impl Sdk {
         let (reply, mut answer) = oneshot::channel();
         {
             let mut core = self.call(call);
-            if core.mode == Mode::Local || core.outbox.is_certain(state) {
+            if core.is_between_matches() {
+                return Err(SdkError::Ending);
+            } else if core.mode == Mode::Local || core.outbox.is_certain(state) {
                 core.change(|changes| changes.state = Some(state));
                 return Ok(());
             }
@@ -110,9 +114,29 @@ impl Sdk {
         outcome
     }
 
-    /// No later call undoes this.
+    /// No later call undoes this. A server that can be recycled stays, and only the process ends.
     pub fn shutdown(&self) {
-        self.set_state("shutdown", StateChange::Shutdown);
+        if !self.core().end_match() {
+            self.set_state("shutdown", StateChange::Shutdown);
+        }
+    }
+
+    /// For the supervisor: returns once the game's Shutdown has recycled the server. Matches count from 0.
+    pub async fn match_ended(&self, number: i32) {
+        self.until(|core| core.stored().matches() > number).await;
+    }
+
+    /// For the supervisor, once a match has ended well and all its processes are gone: the number of the next match,
+    /// or `None` if the Pod is to end.
+    pub async fn next_match(&self, ended: i32) -> Option<i32> {
+        if self.core().stored().matches() == ended {
+            self.core().end_match();
+        }
+        tokio::join!(self.until(|core| core.is_gone || !core.outbox.is_recycling()), tokio::time::sleep(LAST_CALLS));
+        let mut core = self.core();
+        let (server, is_staying) = (core.stored(), !core.is_gone && core.outbox.ending().is_none());
+        let goes_on = is_staying && server.is_open() && server.is(state::SCHEDULED);
+        Some(server.matches()).filter(|next| goes_on && *next > ended).inspect(|_| core.begin_match())
     }
 
     /// Zero or less is for ever. Fails if a request gets the server between the call and its write.
@@ -136,6 +160,8 @@ impl Sdk {
                     core.change(|changes| changes.state = Some(StateChange::Ready));
                 }
                 return Ok(is_current);
+            } else if core.is_between_matches() {
+                return Ok(false);
             }
             check_queue(&mut core)?;
             core.has_asked_for_state = true;

@@ -63,6 +63,8 @@ pub fn routes(sdk: Sdk) -> Router {
         .route("/alpha/player/count", count(Sdk::player_count))
         .route("/alpha/player/connected", get(connected_players))
         .route("/alpha/player/connected/{id}", get(is_player_connected))
+        .route("/supervisor/matches/{number}/end", get(match_ended))
+        .route("/supervisor/matches/{number}/next", post(next_match))
         .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_path)
         .with_state(sdk)
@@ -178,6 +180,15 @@ async fn allocate(State(sdk): State<Sdk>, _: Fields) -> Reply {
 async fn reserve(State(sdk): State<Sdk>, fields: Fields) -> Reply {
     sdk.reserve(fields.message::<stable::Duration>()?.seconds).await?;
     done()
+}
+
+async fn match_ended(State(sdk): State<Sdk>, Path(number): Path<i32>) -> Reply {
+    sdk.match_ended(number).await;
+    done()
+}
+
+async fn next_match(State(sdk): State<Sdk>, Path(number): Path<i32>) -> Reply {
+    reply(sdk.next_match(number).await)
 }
 
 /// Each JSON value is a ping, as soon as it has arrived.

@@ -1,23 +1,16 @@
 //! Games as real processes.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::{Dev, example, fleet, name, port, say};
-use crate::support::{Scratch, Signal, eventually, free_ports, in_time, wait_for_output};
+use crate::support::{Scratch, Signal, eventually, free_ports, in_time, is_running, wait_for_output};
 
 fn example_game(replicas: u32) -> Value {
     fleet(
         replicas,
         json!({"command": ["lanista", "example-game"], "env": [{"name": "EXAMPLE_GAME_PORT", "value": "7654"}]}),
     )
-}
-
-/// A process that has ended but was not yet collected counts as gone.
-fn is_running(pid: &str) -> bool {
-    std::fs::read_to_string(Path::new("/proc").join(pid).join("stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 #[tokio::test]
@@ -109,4 +102,23 @@ async fn a_command_that_is_not_here_is_named() {
     let dev = Dev::launch(&[file.to_str().unwrap()], free_ports(20));
     wait_for_output(&dev.process, r#"cannot run "/nonexistent/server""#).await;
     Dev::start(&[file.to_str().unwrap(), "--simulate"]).await.settles_at(1, |_| true).await;
+}
+
+#[tokio::test]
+async fn a_recycled_server_hosts_its_matches_in_new_processes_and_is_then_replaced() {
+    let dev = Dev::start(&[&example("recycled-fleet.yaml")]).await;
+    let first = dev.settles_at(1, |_| true).await.remove(0);
+    for number in 0..3 {
+        let server = dev.settles_at(1, |server| server["status"]["recycle"]["matches"] == number).await.remove(0);
+        assert_eq!(server["metadata"]["labels"], first["metadata"]["labels"]);
+        let request =
+            json!({"metadata": {"labels": {"map": "dust"}}, "ackTimeout": "60s", "waitForAck": true, "wait": "20s"});
+        assert_eq!(dev.allocate(0, request).await.1["gameServerName"], name(&first));
+        assert!(say(port(&first), "COUNTER rooms 1").await.contains(r#""count":"1""#));
+        assert_eq!(say(port(&first), "EXIT").await, "ACK: EXIT\n");
+    }
+    dev.settles_at(1, |server| name(server) != name(&first)).await;
+    let output = dev.process.stdout() + &dev.process.stderr();
+    assert_eq!(output.matches(&format!("[{}] started", name(&first))).count(), 3, "{output}");
+    assert!(dev.process.terminate().await.success());
 }

@@ -19,6 +19,16 @@ pub fn sidecar(arguments: &[&str]) -> Command {
     built(env!("CARGO_BIN_EXE_lanista-sidecar"), arguments)
 }
 
+/// `lanista-supervisor` with these arguments.
+pub fn supervisor(arguments: &[&str]) -> Command {
+    built(env!("CARGO_BIN_EXE_lanista-supervisor"), arguments)
+}
+
+/// A process that has ended but was not yet collected counts as gone.
+pub fn is_running(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
 /// Every flag has a variable, so the caller's are left out. No default may lead to the user's own cluster.
 fn built(program: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);

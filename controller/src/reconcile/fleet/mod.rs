@@ -57,14 +57,15 @@ impl Handler for Fleets {
 
     fn server(&self, edit: &Edit<Server>, cache: &Cache) {
         let (Some(old), Some(new)) = (edit.continued(), &edit.new) else { return };
-        if old.state == new.state || new.state.is_before_ready() {
+        let allocations = new.allocations_since(old);
+        if allocations == 0 && (old.state == new.state || new.state.is_before_ready()) {
             return;
         }
         let Some(fleet) = cache.set_of(new).and_then(|set| cache.fleets.get(&set.fleet.as_ref()?.key)) else { return };
         let mut all = self.unstored.lock();
         let known = all.entry(fleet.key.clone()).or_default();
-        if new.state == State::Allocated {
-            known.allocations = known.allocations.max(fleet.status.allocations).saturating_add(1);
+        if allocations > 0 {
+            known.allocations = known.allocations.max(fleet.status.allocations).saturating_add(allocations.into());
         }
         if let Some(took) = old.starting_since.filter(|_| !new.state.is_terminal()).map(|since| since.elapsed()) {
             known.start_time = Some(known.start_time.map_or(took, |mean| (mean * 7 + took) / 8));

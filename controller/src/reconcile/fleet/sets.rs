@@ -54,10 +54,12 @@ impl SetWriter<'_> {
         Err(StoreError::AlreadyExists)
     }
 
-    /// Gives a set its size, and the Fleet's settings for scaling down.
+    /// Gives a set its size, and the Fleet's settings for scaling down. An old set recycles no server.
     pub async fn update(&self, set: &Set, size: i32) -> Result<(), StoreError> {
         let (ours, theirs, name) = (&self.fleet.spec, &set.spec, &set.key.name);
+        let recycle = ours.recycle.filter(|_| set.is_current(self.fleet));
         let settled = theirs.scheduling == Some(ours.scheduling)
+            && theirs.recycle == recycle
             && theirs.priorities == ours.priorities
             && theirs.allocation_overflow.clone().unwrap_or_default()
                 == ours.allocation_overflow.clone().unwrap_or_default();
@@ -69,6 +71,7 @@ impl SetWriter<'_> {
             "scheduling": ours.scheduling,
             "priorities": Some(&ours.priorities).filter(|priorities| !priorities.is_empty()),
             "allocationOverflow": ours.allocation_overflow,
+            "recycle": recycle,
         });
         crate::reconcile::status::erase_missing(&json!(theirs.allocation_overflow), &mut spec["allocationOverflow"]);
         self.context.writer.patch(set, Part::Main, json!({ "spec": spec })).await?;
@@ -113,6 +116,9 @@ fn manifest(fleet: &Fleet, key: &Key, size: i32) -> Value {
     }
     if let Some(overflow) = &spec.allocation_overflow {
         set["spec"]["allocationOverflow"] = json!(overflow);
+    }
+    if let Some(recycle) = spec.recycle {
+        set["spec"]["recycle"] = json!(recycle);
     }
     set
 }

@@ -66,16 +66,20 @@ fn fleet_label(server: &Server) -> &str {
 impl Handler for Metrics {
     fn server(&self, edit: &Edit<Server>, _: &Cache) {
         let old = edit.continued();
-        let Some(new) = edit.new.as_deref().filter(|new| old.is_none_or(|old| old.state != new.state)) else { return };
+        let has_moved = |new: &&Server| old.is_none_or(|old| (old.state, old.matches) != (new.state, new.matches));
+        let Some(new) = edit.new.as_deref().filter(has_moved) else { return };
         let (fleet, namespace) = (fleet_label(new), new.key.namespace.as_str());
         self.fleets.lock().insert(Key::new(namespace, fleet));
+        if let Some(count @ 1..) = old.map(|old| new.allocations_since(old)) {
+            self.allocations.with_label_values(&[fleet, namespace]).inc_by(count.into());
+        }
+        if old.is_some_and(|old| old.state == new.state) {
+            return;
+        }
         self.entered.with_label_values(&[fleet, namespace, new.state.as_str()]).inc();
         let Some(old) = old else { return };
         let seconds = old.entered.elapsed().as_secs_f64();
         self.state_duration.with_label_values(&[fleet, namespace, old.state.as_str()]).observe(seconds);
-        if new.state == State::Allocated {
-            self.allocations.with_label_values(&[fleet, namespace]).inc();
-        }
     }
 }
 

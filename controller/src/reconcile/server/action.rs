@@ -1,5 +1,6 @@
 //! The writes and the events of each step in a GameServer's life.
 
+use lanista_api::keys::READY_CONTAINER_ID;
 use lanista_api::resources::{PortPolicy, State, StatusPort};
 use lanista_api::{admission, keys};
 use lanista_store::{Dependents, Expected, Part, StoreError};
@@ -11,7 +12,7 @@ use crate::reconcile::Context;
 use crate::reconcile::events::Events;
 use crate::reconcile::ports::split;
 use crate::reconcile::set::Sets;
-use crate::reconcile::view::{ERRORED_AT, Pod, READY_CONTAINER_ID, Server, Trouble, is_our_finalizer};
+use crate::reconcile::view::{ERRORED_AT, Pod, Server, Trouble, is_our_finalizer};
 
 type Written = Result<(), StoreError>;
 
@@ -158,9 +159,7 @@ impl Action<'_> {
     pub async fn end(&self, state: State, cause: Trouble, is_certain: bool) -> Written {
         match is_certain {
             // Nothing races it before Ready, and a late copy must not end a server that has started since.
-            true if self.server.state.is_before_ready() => {
-                self.end_by(self.decide(state_patch(state)), state, cause).await
-            }
+            true if self.server.is_new() => self.end_by(self.decide(state_patch(state)), state, cause).await,
             true => self.end_by(self.patch_fact(state_patch(state)), state, cause).await,
             false => self.end_by(self.context.writer.claim(self.server, state), state, cause).await,
         }

@@ -15,6 +15,8 @@ use crate::reconcile::{SidecarMode, SidecarSettings};
 
 const HEALTH_PORT: u16 = 8080;
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const SUPERVISOR: &str = "lanista-supervisor";
+const SUPERVISOR_FOLDER: &str = "/.lanista";
 
 type Object = Map<String, Value>;
 
@@ -24,6 +26,8 @@ pub enum TemplateError {
     Unreadable(#[from] serde_json::Error),
     #[error("the template's {0} must be {1}")]
     Shape(String, &'static str),
+    #[error("the game's container has no command, which recycling needs")]
+    NoCommand,
     #[error("the template has no container named {0:?}")]
     NoContainer(String),
 }
@@ -46,6 +50,9 @@ pub fn build(object: &Value, sidecar: &SidecarSettings) -> Result<Value, Templat
             json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": { ROLE.0: ROLE.1 } } });
         list(affinity, "preferredDuringSchedulingIgnoredDuringExecution")?
             .push(json!({ "weight": 100, "podAffinityTerm": term }));
+    }
+    if server.status.recycle.is_some() {
+        supervise_game(&mut spec, &server.spec.container, sidecar)?;
     }
     let mut container = sidecar_container(&server, sidecar);
     if sidecar.mode == SidecarMode::Native {
@@ -188,11 +195,24 @@ fn add_sdk_ports(spec: &mut Object, server: &GameServerSpec) -> Result<(), Templ
     Ok(())
 }
 
+/// Puts the supervisor in front of the game's command. An init container copies it out of the sidecar's image.
+fn supervise_game(spec: &mut Object, game: &str, settings: &SidecarSettings) -> Result<(), TemplateError> {
+    let grace = spec.get("terminationGracePeriodSeconds").and_then(Value::as_u64).unwrap_or(30);
+    let (program, game) = (format!("{SUPERVISOR_FOLDER}/{SUPERVISOR}"), container(spec, game)?);
+    let command = Some(list(game, "command")?).filter(|command| !command.is_empty()).ok_or(TemplateError::NoCommand)?;
+    command.splice(..0, [json!(program), json!(format!("--grace={grace}")), json!("--")]);
+    list(game, "volumeMounts")?.push(json!({ "name": SUPERVISOR, "mountPath": SUPERVISOR_FOLDER, "readOnly": true }));
+    list(spec, "volumes")?.push(json!({ "name": SUPERVISOR, "emptyDir": {} }));
+    let mounts = json!([{ "name": SUPERVISOR, "mountPath": SUPERVISOR_FOLDER }]);
+    let install = json!({ "name": SUPERVISOR, "command": [SUPERVISOR, "--install", program], "volumeMounts": mounts });
+    list(spec, "initContainers")?.insert(0, own_container(install, settings));
+    Ok(())
+}
+
 fn sidecar_container(server: &GameServer, settings: &SidecarSettings) -> Value {
     let sdk = server.spec.sdk_server;
-    let mut container = json!({
+    let container = json!({
         "name": SIDECAR,
-        "image": settings.image,
         "args": [format!("--grpc-port={}", sdk.grpc_port), format!("--http-port={}", sdk.http_port)],
         "env": [
             { "name": "GAMESERVER_NAME", "value": server.metadata.name },
@@ -203,8 +223,14 @@ fn sidecar_container(server: &GameServer, settings: &SidecarSettings) -> Value {
             { "name": "MAX_LIST_CAPACITY", "value": settings.max_list_items.to_string() },
         ],
         "livenessProbe": { "httpGet": { "path": "/healthz", "port": HEALTH_PORT }, "initialDelaySeconds": 3, "periodSeconds": 3 },
-        "securityContext": settings.effective_security_context(),
     });
+    own_container(container, settings)
+}
+
+/// Gives a container the sidecar's image, rights and resources.
+fn own_container(mut container: Value, settings: &SidecarSettings) -> Value {
+    container["image"] = json!(settings.image);
+    container["securityContext"] = settings.effective_security_context();
     if settings.always_pull {
         container["imagePullPolicy"] = "Always".into();
     }

@@ -97,7 +97,7 @@ impl Facts<'_> {
         }
         let reason = self.why_closed();
         // Before any ending, since one that depends on the server being idle can lose its race.
-        if let Some(reason) = reason.filter(|_| reason != server.closed.as_deref() && !server.state.is_before_ready()) {
+        if let Some(reason) = reason.filter(|_| reason != server.closed.as_deref() && !server.is_new()) {
             return Step::Close(reason);
         }
         let step = match (&server.dev_address, self.pod) {
@@ -152,7 +152,7 @@ impl Facts<'_> {
     fn ending(&self, pod: &Pod) -> Option<Step> {
         let (server, game) = (self.server, &pod.game);
         let exited = |code| unhealthy("StartFailed", format!("the game exited with code {code}"));
-        let was_ready = !server.state.is_before_ready() || server.ready_container.is_some();
+        let was_ready = !server.is_new() || server.ready_container.is_some();
         let replaced =
             game.exited_before && server.ready_container.as_ref().is_some_and(|id| *id != game.id || !game.running);
         Some(match (&pod.phase, game.exit_code) {

@@ -1,6 +1,6 @@
 //! Creates one server of a set.
 
-use lanista_api::resources::{OwnerReference, Port, State, TemplateMeta};
+use lanista_api::resources::{OwnerReference, Port, Recycle, RecycleStatus, State, TemplateMeta};
 use lanista_api::{Key, Kind, admission, keys, reserved};
 use lanista_store::StoreError;
 use serde_json::{Value, json};
@@ -32,6 +32,12 @@ pub fn manifest(set: &Set) -> Value {
     for entries in [&mut labels, &mut annotations] {
         entries.retain(|key, _| reserved::in_template(key).is_ok());
     }
+    let recycle = set.spec.recycle.map(|Recycle { max_matches }| RecycleStatus {
+        max_matches,
+        matches: 0,
+        labels: labels.clone(),
+        annotations: annotations.clone(),
+    });
     labels.insert(keys::GAME_SERVER_SET.into(), set.key.name.clone());
     labels.insert(keys::FLEET.into(), set.metadata.label(keys::FLEET).unwrap_or_default().into());
     let mut spec = template.json()["spec"].as_object().cloned().unwrap_or_default();
@@ -44,7 +50,9 @@ pub fn manifest(set: &Set) -> Value {
         "finalizers": template.json()["metadata"]["finalizers"].as_array().cloned().unwrap_or_default(),
         "ownerReferences": [OwnerReference::controller(Kind::GameServerSet, &set.metadata)],
     });
-    json!({ "apiVersion": Kind::GameServer.api_version(), "kind": "GameServer", "metadata": metadata, "spec": spec })
+    let mut server = json!({ "apiVersion": Kind::GameServer.api_version(), "kind": "GameServer", "metadata": metadata, "spec": spec });
+    recycle.into_iter().for_each(|recycle| server["status"] = json!({ "recycle": recycle }));
+    server
 }
 
 /// With `bare`, its ports are left to a later write. Also says whether a webhook has refused it with its ports.

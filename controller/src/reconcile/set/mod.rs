@@ -256,10 +256,10 @@ impl Sets {
         Ok(())
     }
 
-    /// Writes the set's status, and marks the allocations that overflow it.
+    /// Writes the set's status, marks the allocations that overflow it, and limits its servers' matches.
     pub async fn report(&self, key: Key) -> Synced {
         let Context { informer, writer, settings, .. } = &self.context;
-        let (set, mut status, overflowing) = {
+        let (set, mut status, overflowing, outlasting) = {
             let cache = informer.cache();
             let Some(set) = cache.sets.get(&key).cloned() else { return Ok(None) };
             let (tally, before, generation) =
@@ -278,13 +278,18 @@ impl Sets {
                 conditions: conditions.map(|new| new.following(before, generation, settings.clock.now())).into(),
             };
             let overflowing = plan::overflowing(&set, &cache, settings.limits.deletions_per_batch);
-            (set, status, overflowing)
+            let outlasting = plan::outlasting(&set, &cache, settings.limits.deletions_per_batch);
+            (set, status, overflowing, outlasting)
         };
         settings.fill_players(&mut status.totals);
         let written = match status::patch(&set.status, &status) {
             Some(patch) => writer.patch(&*set, Part::Status, patch).await,
             None => Ok(()),
         };
+        // First, so that no mark is meant for one match and read by the next.
+        let limit = |most| json!({ "status": { "recycle": { "maxMatches": most } } });
+        let writes = outlasting.iter().map(|(server, most)| writer.patch_fact(server, limit(most))).collect();
+        let written = in_parallel(settings.limits.deletion_parallelism, writes).await.and(written);
         let marks = json!({ "metadata": set.spec.allocation_overflow });
         let writes = overflowing.iter().map(|server| writer.patch_fact(server, marks.clone())).collect();
         in_parallel(settings.limits.deletion_parallelism, writes).await.and(written).map(|()| None)

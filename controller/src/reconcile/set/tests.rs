@@ -4,7 +4,7 @@ use lanista_store::Change;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::plan::{Plan, overflowing, plan};
+use super::plan::{Plan, outlasting, overflowing, plan};
 use crate::reconcile::fixtures::{runner, server, view};
 use crate::reconcile::informer::Informer;
 use crate::reconcile::view::{Server, Set};
@@ -47,6 +47,40 @@ fn a_set_creates_what_it_lacks_within_its_limits() {
     ] {
         let plan = planned(json!({"replicas": replicas}), in_states(states), limits);
         assert_eq!((plan.create, plan.remove.len()), (create, remove), "{replicas} of {states:?}");
+    }
+}
+
+#[test]
+fn a_set_lowers_the_matches_of_the_servers_that_it_has_less_use_for() {
+    for (spec, limits, lowered) in [
+        (json!({"replicas": 3, "recycle": {"maxMatches": 9}}), [9, 9, 9], vec![]),
+        (json!({"replicas": 3, "recycle": {"maxMatches": 5}}), [9, 5, 0], vec![("s0", 5)]),
+        (json!({"replicas": 3}), [9, 0, 9], vec![("s0", 0), ("s2", 0)]),
+        (json!({"replicas": 1, "recycle": {"maxMatches": 9}}), [9, 9, 9], vec![("s0", 0)]),
+        (json!({"replicas": 1, "recycle": {"maxMatches": 9}}), [9, 0, 9], vec![]),
+    ] {
+        let member = |at: usize| {
+            let status = json!({"status": {"recycle": {"maxMatches": limits[at]}}});
+            server(&format!("s{at}"), [Allocated, Allocated, Ready][at], status)
+        };
+        let (set, informer) = informer(spec.clone(), (0..3).map(member).collect());
+        let found = outlasting(&set, &informer.cache(), 9);
+        let found: Vec<_> = found.iter().map(|(server, most)| (server.key.name.as_str(), *most)).collect();
+        assert_eq!(found, lowered, "{spec} {limits:?}");
+    }
+}
+
+#[test]
+fn matches_that_a_ledger_shows_as_one_change_each_count() {
+    let at = |state, matches| server("a", state, json!({"status": {"recycle": {"matches": matches}}}));
+    for (old, new, count) in [
+        (at(Ready, 0), at(Allocated, 0), 1),
+        (at(Allocated, 0), at(Scheduled, 1), 0),
+        (at(Allocated, 0), at(Allocated, 3), 3),
+        (at(Ready, 1), at(Ready, 3), 2),
+        (at(Ready, 1), at(Allocated, 3), 3),
+    ] {
+        assert_eq!(new.allocations_since(&old), count);
     }
 }
 

@@ -15,7 +15,7 @@ use self::fingerprint::Fingerprint;
 pub(super) use self::node::Node;
 pub(super) use self::pod::{CONTAINER, Phase, Pod, ROLE, SIDECAR};
 pub(crate) use self::server::Server;
-pub(super) use self::server::{Ack, ERRORED_AT, READY_CONTAINER_ID, is_our_finalizer, marks};
+pub(super) use self::server::{Ack, ERRORED_AT, is_our_finalizer, marks};
 
 pub(super) trait View: Sized + Send + Sync + 'static {
     const KIND: Kind;

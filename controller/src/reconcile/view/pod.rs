@@ -1,5 +1,6 @@
 //! A game server's Pod: where it runs, and how it and its game are doing.
 
+use lanista_api::keys::READY_CONTAINER_ID;
 use lanista_api::resources::{ObjectMeta, null_as_default};
 use lanista_api::{Key, Kind, Version};
 use lanista_store::Scope;
@@ -7,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tokio::time::Instant;
 
-use super::{Owner, READY_CONTAINER_ID, Trouble, View};
+use super::{Owner, Trouble, View};
 
 /// The label that every game server's Pod has, and its value.
 pub const ROLE: (&str, &str) = ("agones.dev/role", "gameserver");

@@ -16,8 +16,6 @@ use super::{Owner, View};
 
 /// Annotation on a server in the state Error: when it got there.
 pub const ERRORED_AT: &str = "agones.dev/errored-at";
-/// Annotation on a server whose game can be restarted: the container that said it was Ready.
-pub const READY_CONTAINER_ID: &str = "agones.dev/ready-container-id";
 
 /// Counters, or the lengths and capacities of lists, sorted by key. A closed server has no free seats.
 type Usage = Box<[(String, Counter)]>;
@@ -45,6 +43,9 @@ pub(crate) struct Server {
     pub(in crate::reconcile) errored_at: Option<Timestamp>,
     pub(in crate::reconcile) ready_container: Option<String>,
     pub(in crate::reconcile) ack: Option<Ack>,
+    /// How many times it has been recycled, and the most matches that it may host. Both are 0 if it never is.
+    pub(in crate::reconcile) matches: i32,
+    pub(in crate::reconcile) max_matches: i32,
     /// The value of its label `closed`.
     pub(in crate::reconcile) closed: Option<String>,
     /// Present if a ledger may hold newer changes than these. Only its owner there can then end the server.
@@ -105,6 +106,20 @@ impl Server {
         self.terminating || self.state == State::Shutdown
     }
 
+    /// Whether it has never been Ready. One that is between two matches is Scheduled too.
+    pub(in crate::reconcile) fn is_new(&self) -> bool {
+        self.state.is_before_ready() && self.matches == 0
+    }
+
+    /// How often it became Allocated on the way from `old`. A ledger may show many matches as one change.
+    pub(in crate::reconcile) fn allocations_since(&self, old: &Self) -> u32 {
+        let [was, is] = [old, self].map(|server| u32::from(server.state == State::Allocated));
+        match u32::try_from(self.matches.saturating_sub(old.matches)) {
+            Ok(ended @ 1..) => ended - was + is,
+            _ => is.saturating_sub(was),
+        }
+    }
+
     /// Whether scale-down may choose it.
     pub(in crate::reconcile) fn is_removable(&self) -> bool {
         !self.is_leaving() && !self.state.is_protected() && !self.claimed
@@ -150,8 +165,10 @@ impl View for Server {
             players: status.players.map(|players| PlayerTotals { count: players.count, capacity: players.capacity }),
             dev_address: annotation(keys::DEV_ADDRESS),
             errored_at: annotation(ERRORED_AT).and_then(|time| time.parse().ok()),
-            ready_container: annotation(READY_CONTAINER_ID),
+            ready_container: annotation(keys::READY_CONTAINER_ID),
             ack: Ack::of(&metadata),
+            matches: status.recycle.as_ref().map_or(0, |recycle| recycle.matches),
+            max_matches: status.recycle.map_or(0, |recycle| recycle.max_matches),
             closed,
             enrolled,
             claimed: claim.is_some(),

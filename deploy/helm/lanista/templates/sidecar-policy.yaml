@@ -29,6 +29,9 @@ spec:
     - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
     - {name: annotations, expression: "object.metadata.?annotations.orValue({})"}
     - {name: oldAnnotations, expression: "oldObject.metadata.?annotations.orValue({})"}
+    # A recycled server's sidecar puts back what its template had, which the set has noted in the status.
+    - {name: recycles, expression: "oldObject.?status.?recycle.hasValue() && oldObject.status.?address.orValue('') != ''"}
+    - {name: lasting, expression: "['agones.dev/fleet', 'agones.dev/gameserverset', 'agones.dev/ready-container-id']"}
   validations:
     - expression: >-
         request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')
@@ -47,14 +50,24 @@ spec:
       reason: Forbidden
     - expression: >-
         (object.?status.?state == oldObject.?status.?state
-        || object.?status.?state.orValue('') in ['RequestReady', 'Reserved', 'Allocated', 'Shutdown', 'Unhealthy'])
+        || object.?status.?state.orValue('') in ['RequestReady', 'Reserved', 'Allocated', 'Shutdown', 'Unhealthy']
+        || (variables.recycles && object.?status.?state.orValue('') in ['Scheduled', 'Ready']))
         && object.?status.?eviction == oldObject.?status.?eviction
       message: a game Pod's token can set only the states that the SDK sets, and cannot change its server's eviction
+      reason: Forbidden
+    - expression: >-
+        object.?status.?recycle.?maxMatches == oldObject.?status.?recycle.?maxMatches
+        && object.?status.?recycle.?labels == oldObject.?status.?recycle.?labels
+        && object.?status.?recycle.?annotations == oldObject.?status.?recycle.?annotations
+        && object.?status.?recycle.hasValue() == oldObject.?status.?recycle.hasValue()
+      message: a game Pod's token cannot change how its server is recycled
       reason: Forbidden
     # With another fleet's labels, a server would get that fleet's players.
     - expression: >-
         [variables.labels, variables.oldLabels].all(labels, labels.all(key,
-        key.startsWith('agones.dev/sdk-') || variables.labels[?key] == variables.oldLabels[?key]))
+        key.startsWith('agones.dev/sdk-') || variables.labels[?key] == variables.oldLabels[?key]
+        || (variables.recycles && !(key in variables.lasting) && !key.startsWith('lanista.dev/')
+        && variables.labels[?key] == oldObject.status.recycle.?labels[?key])))
       message: a game Pod's token can change only the labels that start with agones.dev/sdk-
       reason: Forbidden
     # With another server's idempotency keys, it would have that server's match taken back.
@@ -63,7 +76,10 @@ spec:
         !(key.startsWith('agones.dev/') || key.startsWith('lanista.dev/'))
         || key.startsWith('agones.dev/sdk-') || key.startsWith('lanista.dev/sdk-')
         || key in ['agones.dev/last-allocated', 'lanista.dev/allocation-id']
-        || variables.annotations[?key] == variables.oldAnnotations[?key]))
+        || variables.annotations[?key] == variables.oldAnnotations[?key]
+        || (variables.recycles && !(key in variables.lasting)
+        && (!key.startsWith('lanista.dev/') || key in ['lanista.dev/ack-pending', 'lanista.dev/undo'])
+        && variables.annotations[?key] == oldObject.status.recycle.?annotations[?key])))
       message: a game Pod's token cannot change the annotations of the allocator and the controller
       reason: Forbidden
 ---
