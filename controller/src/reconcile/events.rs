@@ -8,7 +8,9 @@ use lanista_store::{RateLimit, Recorder};
 
 /// No more than the recorder writes at once.
 const BURST: u32 = 50;
-const INTERVAL: Duration = Duration::from_millis(250);
+/// A fleet that replaces servers all day gets this little, since each event is a write that no match needs.
+const NORMAL_INTERVAL: Duration = Duration::from_secs(1);
+const WARNING_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Events {
     kind: Kind,
@@ -19,8 +21,8 @@ pub(super) struct Events {
 
 impl Events {
     pub fn new(kind: Kind, recorder: Recorder) -> Self {
-        let budget = || RateLimit::new(INTERVAL, BURST);
-        Self { kind, recorder, normal: budget(), warnings: budget() }
+        let [normal, warnings] = [NORMAL_INTERVAL, WARNING_INTERVAL].map(|interval| RateLimit::new(interval, BURST));
+        Self { kind, recorder, normal, warnings }
     }
 
     pub fn normal(&self, key: &Key, uid: &str, reason: &str, message: &str) {

@@ -7,7 +7,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +38,8 @@ pub(super) struct Servers {
     sets: Arc<Sets>,
     /// For each server whose Pod has been refused: how often, and when to ask again.
     refusals: Mutex<BTreeMap<Key, (u32, Instant)>>,
+    /// The servers that are being deleted, and whose Pod the watch has shown to go. Nobody need ask for those Pods.
+    podless: Mutex<BTreeSet<String>>,
     deadlines: Mutex<Deadlines>,
     events: Events,
 }
@@ -52,10 +54,18 @@ impl Handler for Servers {
         if edit.continued().is_none() || !server.state.is_before_ready() {
             self.refusals.lock().remove(&server.key);
         }
+        if let (Some(gone), None) = (&edit.old, edit.continued()) {
+            self.podless.lock().remove(&gone.uid);
+        }
         edit.new.iter().for_each(|new| self.queue.add(&new.key));
     }
 
-    fn pod(&self, edit: &Edit<Pod>, _: &Cache) {
+    fn pod(&self, edit: &Edit<Pod>, cache: &Cache) {
+        if let (Some(pod), None) = (edit.old.as_ref().filter(|pod| pod.terminating), &edit.new)
+            && cache.servers.get(&pod.key).is_some_and(|server| server.terminating && server.uid == pod.server)
+        {
+            self.podless.lock().insert(pod.server.clone());
+        }
         edit.both().take(1).for_each(|pod| self.queue.add(&pod.key));
     }
 
@@ -72,7 +82,7 @@ impl Handler for Servers {
 impl Servers {
     pub fn new(context: Context, queue: Queue, sets: Arc<Sets>, events: Events) -> Self {
         let deadlines = Mutex::new(Deadlines::new(Instant::now()));
-        Self { queue, context, sets, refusals: Mutex::default(), deadlines, events }
+        Self { queue, context, sets, refusals: Mutex::default(), podless: Mutex::default(), deadlines, events }
     }
 
     /// Never ends.
@@ -91,7 +101,8 @@ impl Servers {
         };
         // Pods and servers come by separate watches, so the cached Pod may be older than the server.
         let mut again = None;
-        if matches!(step, Step::End(..) | Step::Reopen | Step::RemoveFinalizers) && server.dev_address.is_none() {
+        let can_have_a_pod = server.dev_address.is_none() && !self.podless.lock().contains(&server.uid);
+        if matches!(step, Step::End(..) | Step::Reopen | Step::RemoveFinalizers) && can_have_a_pod {
             let fresh = writer.fetch::<Pod>(&key).await?.filter(|pod| pod.server == server.uid);
             again = (pod.is_none() && fresh.is_some()).then_some(UNWATCHED_POLL);
             pod = fresh.map(Into::into);
