@@ -2,7 +2,7 @@
 
 #[allow(dead_code)]
 #[path = "../../tests/blackbox/controller/replica.rs"]
-mod replica;
+pub mod replica;
 
 use std::time::{Duration, Instant};
 

@@ -7,6 +7,7 @@ mod report;
 mod sidecar;
 mod store;
 mod support;
+mod sustained;
 mod tls;
 
 use std::process::ExitCode;
@@ -24,6 +25,10 @@ type Section = fn(&mut Report) -> LocalBoxFuture<'_, ()>;
 #[rustfmt::skip]
 const SECTIONS: &[(&str, Section)] = &[
     ("store", |report| Box::pin(store::run(report))),
+    ("sustained", |report| Box::pin(sustained::run(report, sustained::FRESH))),
+    ("recycled", |report| Box::pin(sustained::run(report, sustained::RECYCLED))),
+    #[cfg(feature = "etcd")]
+    ("recycled-ledger", |report| Box::pin(sustained::run(report, sustained::LEDGER))),
     ("allocation", |report| Box::pin(allocation::cluster::run(report))),
     #[cfg(feature = "etcd")]
     ("ledger", |report| Box::pin(allocation::ledger::run(report))),
@@ -50,6 +55,10 @@ struct Args {
     #[arg(long)]
     small: bool,
 
+    /// How long the sections of sustained load measure for
+    #[arg(long, default_value_t = 300)]
+    seconds: u64,
+
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -58,7 +67,7 @@ struct Args {
 #[tokio::main]
 async fn main() -> ExitCode {
     let args = Args::parse();
-    let mut report = Report::new(args.small);
+    let mut report = Report::new(args.small, args.seconds);
     for (name, run) in SECTIONS {
         if args.sections.is_empty() || args.sections.iter().any(|chosen| chosen == name) {
             report.begin(name);

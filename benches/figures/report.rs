@@ -4,13 +4,15 @@ use std::fmt::{self, Display};
 
 pub struct Report {
     small: bool,
+    /// How long a sustained load is measured for.
+    pub seconds: u64,
     section: &'static str,
     rows: Vec<[String; 5]>,
 }
 
 impl Report {
-    pub fn new(small: bool) -> Self {
-        Self { small, section: "", rows: Vec::new() }
+    pub fn new(small: bool, seconds: u64) -> Self {
+        Self { small, seconds, section: "", rows: Vec::new() }
     }
 
     pub fn begin(&mut self, section: &'static str) {
