@@ -27,8 +27,8 @@ const NAMESPACE: &str = "default";
 const FLEET: &str = "arena";
 const MATCH: Duration = Duration::from_secs(2);
 const CLIENTS: usize = 40;
-const AUDIT: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], \
-    rules: [{level: Metadata, verbs: [create, update, patch, delete]}]}";
+const AUDIT: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\n\
+    rules: [{level: Metadata, verbs: [create, update, patch, delete]}]";
 
 #[derive(Clone, Copy)]
 pub struct Setup {

@@ -76,5 +76,9 @@ async fn run(world: Arc<World>, Running { process, quit, route }: Running, serve
     let (store, key) = (wire::connect(&world, &process, role), world.workload.key(&server.name));
     let (sdk, link) = Link::connect_through(store, key, settings, Arc::new(Dialer(world.clone(), route))).await;
     let game = Game { world: &world, sdk, uid: &server.uid };
-    futures::future::join(link.run(process.stop.clone()), game.supervise(server.pool, &quit)).await;
+    let container = async {
+        game.supervise(server.pool, &quit).await;
+        _ = workload::delete(&world.store, Kind::Pod, &world.workload.key(&server.name)).await;
+    };
+    futures::future::join(link.run(process.stop.clone()), container).await;
 }

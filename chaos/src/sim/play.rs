@@ -50,7 +50,7 @@ impl Seen {
 }
 
 impl Game<'_> {
-    /// Does as the supervisor does, if the server is recycled.
+    /// Does as the supervisor does, if the server is recycled. Returns when that would end its container.
     pub async fn supervise(&self, pool: Pool, quit: &CancellationToken) {
         let mut number = 0;
         loop {
@@ -65,7 +65,7 @@ impl Game<'_> {
             tokio::select! {
                 biased;
                 () = stopped => {}
-                () = self.play(pool, number, quit) => return,
+                () = self.play(pool, number, quit) => {}
             }
             let Some(next) = self.sdk.next_match(number).await else { return };
             number = next;

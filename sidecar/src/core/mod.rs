@@ -45,6 +45,8 @@ pub struct Core {
     /// From the end of a recycled server's match until its process has gone: the server as that process sees it.
     /// Nothing that it does to this is stored.
     last_match: Option<Server>,
+    /// The number of the last match that this sidecar has let the supervisor begin.
+    begun: i32,
     /// The object was removed, so there is nothing left to write to.
     pub is_gone: bool,
     /// The calls made so far, under the names that `--test` gives them.
@@ -66,6 +68,7 @@ impl Core {
             has_asked_for_state: false,
             has_asked_for_shutdown: false,
             last_match: None,
+            begun: 0,
             is_gone: false,
             calls: None,
             versions: Some(broadcast::Sender::new(WATCH_BACKLOG)),
@@ -90,8 +93,17 @@ impl Core {
         self.is_between_matches()
     }
 
+    /// A process of an ended match still runs. That is news to a sidecar that has started since.
+    pub fn notice_ended(&mut self, number: i32) {
+        if self.begun <= number && !self.is_between_matches() {
+            self.last_match.insert(self.outbox.view().clone()).status.state = state::SHUTDOWN.into();
+            self.show();
+        }
+    }
+
     /// Calls come from the next match's process from now on.
     pub fn begin_match(&mut self) {
+        self.begun = self.stored().matches();
         if self.last_match.take().is_some() {
             self.has_asked_for_shutdown = false;
             self.show();

@@ -124,6 +124,7 @@ impl Sdk {
     /// For the supervisor: returns once the game's Shutdown has recycled the server. Matches count from 0.
     pub async fn match_ended(&self, number: i32) {
         self.until(|core| core.stored().matches() > number).await;
+        self.core().notice_ended(number);
     }
 
     /// For the supervisor, once a match has ended well and all its processes are gone: the number of the next match,

@@ -132,3 +132,20 @@ async fn a_game_that_calls_ready_again_loses_the_requests_labels_and_keeps_its_o
     );
     assert!(server.is("RequestReady") && server.status.lists["players"].values == ["a"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sidecar_that_starts_between_matches_learns_of_the_old_process_from_the_supervisor() {
+    let first = playing().await;
+    first.sdk.shutdown();
+    let clean = first.after(MOMENT).await;
+    first.link.abort();
+    let scene = Scene::start(first.flaky, Settings { seed: 1, ..first.settings }).await;
+    scene.sdk.match_ended(0).await;
+    scene.sdk.ready();
+    assert_eq!(scene.after(AGES).await, clean);
+
+    assert_eq!(scene.sdk.next_match(0).await, Some(1));
+    scene.sdk.match_ended(0).await;
+    scene.sdk.ready();
+    assert!(scene.after(MOMENT).await.is("Ready"));
+}
