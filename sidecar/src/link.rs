@@ -22,6 +22,8 @@ const WATCH_LAG: Duration = Duration::from_millis(250);
 const REPLY_LAG: Duration = Duration::from_secs(1);
 /// How long an ending may take as an ordinary write, which carries the game's last changes with it.
 const ENDING_PATIENCE: Duration = Duration::from_millis(250);
+/// How long an ending that carries nothing is left to its fact. Under load, sending both would cost each match a write.
+const FACT_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -213,6 +215,10 @@ impl Writer {
                     continue;
                 }
             };
+            let is_left_to_a_fact = failures == 0 && self.only_ends(&self.sdk.core());
+            if is_left_to_a_fact && timeout(FACT_PATIENCE, self.newer_than(version)).await.is_ok() {
+                continue;
+            }
             let Err(error) = self.attempt(version, patch).await else {
                 failures = 0;
                 continue;
@@ -229,11 +235,17 @@ impl Writer {
         }
     }
 
-    /// Stores Shutdown or Unhealthy as a fact, if the ordinary write loses a race or is held up. Never returns.
+    /// In a ledger, an ending must follow the records before it.
+    fn only_ends(&self, core: &Core) -> bool {
+        core.outbox.only_ends() && !self.relay.is_enrolled()
+    }
+
+    /// Stores Shutdown or Unhealthy as a fact, if the ordinary write carries nothing else, loses a race or is held up.
+    /// Never returns.
     async fn insist_on_ending(&self) {
         let ending = |core: &Core| core.outbox.ending().and_then(StateChange::final_state).filter(|_| !core.is_gone);
         self.sdk.until(|core| ending(core).is_some()).await;
-        let is_futile = |core: &Core| ending(core).is_none() || core.outbox.has_lost_a_race();
+        let is_futile = |core: &Core| ending(core).is_none() || core.outbox.has_lost_a_race() || self.only_ends(core);
         if !self.relay.is_cut_off() {
             _ = timeout(ENDING_PATIENCE, self.sdk.until(is_futile)).await;
         }

@@ -132,6 +132,14 @@ impl Outbox {
         self.states().find(|state| state.is_final()).filter(|_| !self.stored.has_ended())
     }
 
+    /// Whether the open write holds an ending and nothing else, so that the same as a fact would do.
+    pub fn only_ends(&self) -> bool {
+        self.open.as_ref().is_some_and(|Write { changes, callers, .. }| {
+            let is_bare = *changes == Changes::of(|bare| bare.state = changes.state);
+            is_bare && changes.state.is_some_and(StateChange::is_final) && callers.count() == 0
+        })
+    }
+
     /// Whether a match is on, and another could follow it.
     pub fn can_recycle(&self) -> bool {
         self.stored.is(state::ALLOCATED) && self.stored.can_be_recycled() && self.states().next().is_none()

@@ -113,14 +113,18 @@ impl Relay {
         Ok(())
     }
 
+    pub fn is_enrolled(&self) -> bool {
+        self.overlay.lock().enrolment.is_some()
+    }
+
     /// Whether its writes belong in a ledger to which it has no connection.
     pub fn is_cut_off(&self) -> bool {
-        self.overlay.lock().enrolment.is_some() && self.requests.lock().is_none()
+        self.is_enrolled() && self.requests.lock().is_none()
     }
 
     /// A ledger needs no asking: it sees the sidecar lose, and gives it the next turn.
     pub async fn ask_for_turn(&self, id: String, host: &impl Host) -> Result<(), StoreError> {
-        if self.overlay.lock().enrolment.is_some() {
+        if self.is_enrolled() {
             return Ok(());
         }
         self.write_fact(json!({ "metadata": { "annotations": { keys::SDK_TURN: id } } }), host).await

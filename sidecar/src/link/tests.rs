@@ -250,6 +250,8 @@ async fn ready_follows_an_allocation_that_the_game_made_or_saw() {
 async fn nothing_undoes_a_shutdown() {
     let scene = Scene::new("Allocated").await;
     scene.inject([Fault::Refuse; 3]);
+    // With this it is an ordinary write, which the faults hold up.
+    scene.sdk.set_label("over", "yes").unwrap();
     scene.sdk.shutdown();
     scene.sdk.ready();
     sleep(MOMENT).await;
@@ -446,4 +448,14 @@ async fn a_watch_gives_each_version_once_and_hides_the_write_id() {
     assert!(seen.iter().all(|server| server.object_meta.as_ref().unwrap().annotations.is_empty()));
     let states: Vec<_> = seen.into_iter().map(|server| server.status.unwrap().state).collect();
     assert_eq!(states, ["Scheduled", "RequestReady", "Ready"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_that_carries_nothing_is_one_write() {
+    let scene = Scene::new("Allocated").await;
+    scene.sdk.shutdown();
+    assert!(scene.after(MOMENT).await.is("Shutdown"));
+    sleep(AGES).await;
+    // Facts are not counted.
+    assert_eq!(*scene.flaky.patches.lock(), 0);
 }
