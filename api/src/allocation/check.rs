@@ -66,7 +66,7 @@ impl Faults {
             "" => self.add(CauseKind::Required, names.namespace, "is required: name the game servers' namespace"),
             namespace => self.syntax(Path::Root(names.namespace), namespace, syntax::dns_label),
         }
-        let scheduling = match request.scheduling() {
+        let scheduling = match self.variant(root.field("scheduling"), request.scheduling) {
             SchedulingStrategy::Packed => Scheduling::Packed,
             SchedulingStrategy::Distributed => Scheduling::Distributed,
         };
@@ -109,6 +109,14 @@ impl Faults {
         CheckedRequest { namespace: request.namespace, spec, policies }
     }
 
+    /// Protobuf would read a number that it does not know as the first value, and so allocate what was not asked for.
+    fn variant<T: TryFrom<i32> + Default>(&mut self, path: Path, number: i32) -> T {
+        T::try_from(number).unwrap_or_else(|_| {
+            self.add(CauseKind::Invalid, path, format_args!("has no value with the number {number}"));
+            T::default()
+        })
+    }
+
     fn each<T, U>(&mut self, path: Path, items: Vec<T>, limit: usize, check: fn(&mut Self, Path, T) -> U) -> Vec<U> {
         self.count(path, items.len(), limit);
         items.into_iter().take(limit).enumerate().map(|(at, item)| check(self, path.index(at), item)).collect()
@@ -137,7 +145,7 @@ impl Faults {
     fn selector(&mut self, path: Path, selector: proto::GameServerSelector) -> Selector {
         self.labels(path.field("matchLabels"), &selector.match_labels, limits::LABEL_TESTS);
         Selector {
-            state: match selector.game_server_state() {
+            state: match self.variant(path.field("gameServerState"), selector.game_server_state) {
                 GameServerState::Ready => SelectorState::Ready,
                 GameServerState::Allocated => SelectorState::Allocated,
             },
@@ -162,7 +170,7 @@ impl Faults {
     }
 
     fn expression(&mut self, path: Path, expression: proto::LabelMatchExpressions) -> Expression {
-        let operator = match expression.operator() {
+        let operator = match self.variant(path.field("operator"), expression.operator) {
             label_match_expressions::Operator::In => Operator::In,
             label_match_expressions::Operator::NotIn => Operator::NotIn,
             label_match_expressions::Operator::Exists => Operator::Exists,
@@ -210,11 +218,11 @@ impl Faults {
             self.add(CauseKind::Required, path.field("key"), "is required: name a counter or a list");
         }
         self.length(path.field("key"), &rule.key, limits::NAME_BYTES);
-        let kind = match rule.r#type() {
+        let kind = match self.variant(path.field("type"), rule.r#type) {
             priority::Type::Counter => PriorityKind::Counter,
             priority::Type::List => PriorityKind::List,
         };
-        let order = match rule.order() {
+        let order = match self.variant(path.field("order"), rule.order) {
             priority::Order::Ascending => Order::Ascending,
             priority::Order::Descending => Order::Descending,
         };

@@ -141,3 +141,19 @@ fn a_request_may_select_by_a_reserved_key_but_not_set_one() {
     }
     check(json!({"metadata": {"labels": {"agones.dev/sdk-map": "a", "my.lanista.dev/a": "b"}}})).unwrap();
 }
+
+#[test]
+fn a_number_that_is_no_value_of_its_enum_is_refused() {
+    let request = AllocationRequest {
+        namespace: "a".into(),
+        scheduling: 7,
+        game_server_selectors: vec![proto::GameServerSelector { game_server_state: 7, ..Default::default() }],
+        priorities: vec![proto::Priority { key: "a".into(), r#type: 7, order: 7 }],
+        ..Default::default()
+    };
+    let fields: Vec<_> = CheckedRequest::try_from(request).unwrap_err().causes.into_iter().map(|it| it.field).collect();
+    assert_eq!(
+        fields,
+        ["scheduling", "gameServerSelectors[0].gameServerState", "priorities[0].type", "priorities[0].order"]
+    );
+}
