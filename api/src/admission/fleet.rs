@@ -64,7 +64,7 @@ fn check_recycle(spec: &Value, verdict: &mut Verdict) {
     let server = &spec["template"]["spec"];
     let containers = server["template"]["spec"]["containers"].as_array().map_or(&[][..], Vec::as_slice);
     let game = containers.iter().position(|it| containers.len() == 1 || it["name"] == server["container"]);
-    let lacks_command = |at: &usize| containers[*at]["command"].as_array().is_none_or(Vec::is_empty);
+    let lacks_command = |at: &usize| containers[*at]["command"][0].as_str().is_none_or(str::is_empty);
     if let Some(at) = game.filter(|at| !spec["recycle"].is_null() && lacks_command(at)) {
         verdict.required(
             format!("spec.template.spec.template.spec.containers[{at}].command"),

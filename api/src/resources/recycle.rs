@@ -27,7 +27,7 @@ impl Default for Recycle {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RecycleStatus {
-    /// The set's limit, or 0 once the set has no use for the server after its present match.
+    /// The set's limit, or 0 while the set has no use for the server after its present match.
     #[schemars(range(min = 0))]
     pub max_matches: i32,
     /// How many matches have ended, each followed by a new process.

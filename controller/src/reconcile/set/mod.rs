@@ -259,7 +259,7 @@ impl Sets {
     /// Writes the set's status, marks the allocations that overflow it, and limits its servers' matches.
     pub async fn report(&self, key: Key) -> Synced {
         let Context { informer, writer, settings, .. } = &self.context;
-        let (set, mut status, overflowing, outlasting) = {
+        let (set, mut status, overflowing, match_limits) = {
             let cache = informer.cache();
             let Some(set) = cache.sets.get(&key).cloned() else { return Ok(None) };
             let (tally, before, generation) =
@@ -278,8 +278,8 @@ impl Sets {
                 conditions: conditions.map(|new| new.following(before, generation, settings.clock.now())).into(),
             };
             let overflowing = plan::overflowing(&set, &cache, settings.limits.deletions_per_batch);
-            let outlasting = plan::outlasting(&set, &cache, settings.limits.deletions_per_batch);
-            (set, status, overflowing, outlasting)
+            let match_limits = plan::match_limits(&set, &cache, settings.limits.deletions_per_batch);
+            (set, status, overflowing, match_limits)
         };
         settings.fill_players(&mut status.totals);
         let written = match status::patch(&set.status, &status) {
@@ -288,7 +288,7 @@ impl Sets {
         };
         // First, so that no mark is meant for one match and read by the next.
         let limit = |most| json!({ "status": { "recycle": { "maxMatches": most } } });
-        let writes = outlasting.iter().map(|(server, most)| writer.patch_fact(server, limit(most))).collect();
+        let writes = match_limits.iter().map(|(server, most)| writer.patch_fact(server, limit(most))).collect();
         let written = in_parallel(settings.limits.deletion_parallelism, writes).await.and(written);
         let marks = json!({ "metadata": set.spec.allocation_overflow });
         let writes = overflowing.iter().map(|server| writer.patch_fact(server, marks.clone())).collect();

@@ -1,5 +1,6 @@
 //! What a set must create and remove to reach its size.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,21 +71,17 @@ pub fn overflowing(set: &Set, cache: &Cache, limit: usize) -> Vec<Arc<Server>> {
     }
 }
 
-/// The servers that may host more matches than the set now wants of them, each with its new limit.
-pub fn outlasting(set: &Set, cache: &Cache, limit: usize) -> Vec<(Arc<Server>, i32)> {
+/// The servers whose limit on matches is not the one that the set now has for them, each with that limit.
+pub fn match_limits(set: &Set, cache: &Cache, limit: usize) -> Vec<(Arc<Server>, i32)> {
     let (members, most) = (cache.members(set), set.spec.recycle.map_or(0, |recycle| recycle.max_matches));
     let staying = || members.all().filter(|server| !server.terminating && !server.state.is_terminal());
     // A scale-down may never catch a server idle between two matches, so those past the set's size host their last.
-    let mut surplus = usize::try_from(members.tally.busy().saturating_sub(set.spec.replicas)).unwrap_or(0);
+    let surplus = usize::try_from(members.tally.busy().saturating_sub(set.spec.replicas)).unwrap_or(0);
     let busy = staying().filter(|server| surplus > 0 && server.state.is_protected());
-    let (ending, going_on): (Vec<_>, Vec<_>) =
-        busy.partition(|server| server.max_matches <= server.matches.saturating_add(1));
-    surplus = surplus.saturating_sub(ending.len());
-    let last = ScaleDownOrder::of(set, cache).first(surplus.min(limit), going_on.into_iter());
-    let lowered = staying().filter(|server| server.max_matches > most && last.iter().all(|it| it.key != server.key));
-    last.iter()
-        .map(|server| (server.clone(), 0))
-        .chain(lowered.map(|server| (server.clone(), most)))
-        .take(limit)
-        .collect()
+    let (ending, others): (Vec<_>, Vec<_>) = busy.partition(|server| server.max_matches.unwrap_or(0) == 0);
+    let more = ScaleDownOrder::of(set, cache).first(surplus.saturating_sub(ending.len()), others.into_iter());
+    let last: BTreeSet<_> = ending.into_iter().chain(&more).take(surplus).map(|server| &server.key).collect();
+    let wanted = staying().map(|server| (server, if last.contains(&server.key) { 0 } else { most }));
+    let wrong = wanted.filter(|(server, most)| server.max_matches.is_some_and(|own| own != *most));
+    wrong.take(limit).map(|(server, most)| (server.clone(), most)).collect()
 }

@@ -4,7 +4,7 @@ use lanista_store::Change;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::plan::{Plan, outlasting, overflowing, plan};
+use super::plan::{Plan, match_limits, overflowing, plan};
 use crate::reconcile::fixtures::{runner, server, view};
 use crate::reconcile::informer::Informer;
 use crate::reconcile::view::{Server, Set};
@@ -51,20 +51,21 @@ fn a_set_creates_what_it_lacks_within_its_limits() {
 }
 
 #[test]
-fn a_set_lowers_the_matches_of_the_servers_that_it_has_less_use_for() {
+fn a_set_gives_its_servers_its_limit_and_those_past_its_size_their_last_match() {
     for (spec, limits, lowered) in [
         (json!({"replicas": 3, "recycle": {"maxMatches": 9}}), [9, 9, 9], vec![]),
-        (json!({"replicas": 3, "recycle": {"maxMatches": 5}}), [9, 5, 0], vec![("s0", 5)]),
+        (json!({"replicas": 3, "recycle": {"maxMatches": 5}}), [9, 5, 0], vec![("s0", 5), ("s2", 5)]),
         (json!({"replicas": 3}), [9, 0, 9], vec![("s0", 0), ("s2", 0)]),
         (json!({"replicas": 1, "recycle": {"maxMatches": 9}}), [9, 9, 9], vec![("s0", 0)]),
         (json!({"replicas": 1, "recycle": {"maxMatches": 9}}), [9, 0, 9], vec![]),
+        (json!({"replicas": 1, "recycle": {"maxMatches": 9}}), [0, 0, 9], vec![("s1", 9)]),
     ] {
         let member = |at: usize| {
             let status = json!({"status": {"recycle": {"maxMatches": limits[at]}}});
             server(&format!("s{at}"), [Allocated, Allocated, Ready][at], status)
         };
         let (set, informer) = informer(spec.clone(), (0..3).map(member).collect());
-        let found = outlasting(&set, &informer.cache(), 9);
+        let found = match_limits(&set, &informer.cache(), 9);
         let found: Vec<_> = found.iter().map(|(server, most)| (server.key.name.as_str(), *most)).collect();
         assert_eq!(found, lowered, "{spec} {limits:?}");
     }

@@ -43,9 +43,10 @@ pub(crate) struct Server {
     pub(in crate::reconcile) errored_at: Option<Timestamp>,
     pub(in crate::reconcile) ready_container: Option<String>,
     pub(in crate::reconcile) ack: Option<Ack>,
-    /// How many times it has been recycled, and the most matches that it may host. Both are 0 if it never is.
+    /// How many times it has been recycled.
     pub(in crate::reconcile) matches: i32,
-    pub(in crate::reconcile) max_matches: i32,
+    /// Present if its Pod has a supervisor.
+    pub(in crate::reconcile) max_matches: Option<i32>,
     /// The value of its label `closed`.
     pub(in crate::reconcile) closed: Option<String>,
     /// Present if a ledger may hold newer changes than these. Only its owner there can then end the server.
@@ -168,7 +169,7 @@ impl View for Server {
             ready_container: annotation(keys::READY_CONTAINER_ID),
             ack: Ack::of(&metadata),
             matches: status.recycle.as_ref().map_or(0, |recycle| recycle.matches),
-            max_matches: status.recycle.map_or(0, |recycle| recycle.max_matches),
+            max_matches: status.recycle.map(|recycle| recycle.max_matches),
             closed,
             enrolled,
             claimed: claim.is_some(),
