@@ -45,7 +45,7 @@ say "$server" CRASH >/dev/null
 eventually "the server to be replaced" is_gone "$server"
 
 step "Playing five matches on a Pod each"
-kubectl delete fleet recycled --cascade foreground >/dev/null
+kubectl delete fleet recycled --cascade=foreground >/dev/null
 sed '/recycle:/d; /maxMatches/d' examples/recycled-fleet.yaml | kubectl apply --filename - >/dev/null
 fresh=$(median_gap 5)
 echo "        from a match's end to Ready, the median: $recycled ms recycled, $fresh ms with a new Pod"
