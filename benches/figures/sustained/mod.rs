@@ -110,6 +110,8 @@ pub async fn run(report: &mut Report, setup: Setup) {
         let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/lanista");
         cluster.request("DELETE", &path, &Value::Null).await.unwrap();
     }
+    // The API server goes on calling them for a moment.
+    sleep(Duration::from_secs(3)).await;
     load_servers(&store, NAMESPACE, ready_servers(BARE_FLEET, stretch, 40)).await;
     bare_time += bare(&store, stretch).await;
 

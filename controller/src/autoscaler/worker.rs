@@ -27,6 +27,9 @@ use crate::reconcile::Leader;
 
 /// The least time between two passes.
 const PACE: Duration = Duration::from_millis(100);
+/// The scale-down delay of a fleet that recycles, unless its autoscaler has one. Such a fleet shrinks by removing servers
+/// that would have hosted the next matches, so following every dip would cost it a Pod each time.
+const RECYCLED_DELAY: Duration = Duration::from_secs(60);
 const RETRY: Retry = Retry::between_ms(200, 3000);
 const DEFAULT_WAITING_SURGE: i32 = 100;
 
@@ -224,8 +227,12 @@ impl Worker {
             self.call = Some(call.boxed());
             self.sync_began.get_or_insert(now);
         }
+        let delay = match spec.scale_down_delay_seconds {
+            0 if fleet.spec.recycle.is_some() => RECYCLED_DELAY,
+            given => seconds(given),
+        };
         let held = match &choice {
-            Choice::Size { size, .. } => history.peaks.hold(*size, seconds(spec.scale_down_delay_seconds), now),
+            Choice::Size { size, .. } => history.peaks.hold(*size, delay, now),
             _ => fleet.spec.replicas,
         };
         Ok((fleet, choice, held))

@@ -71,6 +71,21 @@ async fn a_scale_down_delay_keeps_servers_through_a_dip_and_a_change_of_leader()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fleet_that_recycles_keeps_its_servers_through_a_minutes_dip() {
+    let mut fleet = fleet(0, "game");
+    fleet["spec"]["recycle"] = json!({});
+    fleet["spec"]["template"]["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["game"]);
+    let (rig, controller) = scaling(fleet, autoscaler(buffer(3, 20), 10)).await;
+    rig.take(3, Allocated).await;
+    pass(5).await;
+    end_matches(&rig).await;
+    pass(50).await;
+    assert_eq!(sizes(&controller), [3, 6]);
+    pass(30).await;
+    assert_eq!(replicas(&rig).await, 3);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_list_policy_at_a_boundary_does_not_flap() {
     let mut fleet = fleet(12, "game");
     fleet["spec"]["template"]["spec"]["lists"] = json!({"players": {"capacity": 10}});
