@@ -33,6 +33,8 @@ const QUIET: Duration = Duration::from_secs(1);
 const SHORT_WATCH: Duration = Duration::from_secs(2);
 /// A short watch that has neither spoken nor ended for this long is dead.
 const SILENCE: Duration = Duration::from_millis(3500);
+/// A close follower's view is live for no longer than this after its last news, whatever the time went on.
+const UNHEARD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change<T> {
@@ -88,6 +90,7 @@ fn start<T: Send + 'static>(
         position: Position::At(Version(0)),
         page: PAGE,
         live: false,
+        heard: Instant::now(),
         pulse,
         delay: None,
         failures: 0,
@@ -150,6 +153,7 @@ struct Follower<D> {
     position: Position,
     page: usize,
     live: bool,
+    heard: Instant,
     pulse: Pulse,
     delay: Option<Duration>,
     failures: u32,
@@ -179,12 +183,36 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
             sleep(delay).await;
         }
         loop {
-            match self.advance().await {
-                Ok(Some(change)) => return change,
+            let step = match self.live && self.pulse != Pulse::Unchecked {
+                true => self.advance_in_time().await,
+                false => self.advance().await,
+            };
+            match step {
+                Ok(Some(change)) => {
+                    self.heard = Instant::now();
+                    return change;
+                }
                 Ok(None) => {}
                 Err(error) => return self.fail(error),
             }
         }
+    }
+
+    /// The clock is read first. A process that thaws finds old news waiting, which must not pass for a live watch.
+    async fn advance_in_time(&mut self) -> Result<Option<Change<T>>, StoreError> {
+        let deadline = self.heard + UNHEARD;
+        let step = {
+            let mut step = std::pin::pin!(tokio::time::timeout_at(deadline, self.advance()));
+            let in_time = |context: &mut std::task::Context<'_>| match Instant::now() < deadline {
+                true => step.as_mut().poll(context).map(Result::ok),
+                false => None.into(),
+            };
+            std::future::poll_fn(in_time).await
+        };
+        step.unwrap_or_else(|| {
+            self.pulse = Pulse::Lost;
+            Err(unavailable("the watch has gone silent"))
+        })
     }
 
     async fn advance(&mut self) -> Result<Option<Change<T>>, StoreError> {

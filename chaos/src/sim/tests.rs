@@ -25,6 +25,12 @@ fn the_promises_hold_on_odd_seeds() {
     hold(false, SEEDS.skip(1).step_by(2));
 }
 
+/// In each, an allocator has long had no news when it is asked.
+#[test]
+fn a_watch_that_was_not_heard_for_long_is_not_believed() {
+    hold(false, [1225, 1355, 1433]);
+}
+
 #[test]
 fn the_promises_hold_with_a_ledger() {
     hold(true, LEDGER_SEEDS);
