@@ -6,6 +6,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     files.file.iter_mut().filter(|file| file.package() == "allocation").for_each(|file| file.service.clear());
     tonic_prost_build::configure()
         .btree_map(".")
+        // A link's queue keeps room for some dozens of messages, each the size of the largest.
+        .boxed(".lanista.peer.v2.ToOwner.kind.forward")
+        .boxed(".lanista.peer.v2.ToOwner.kind.state")
         .extern_path(".allocation", "::lanista_api::proto")
         .compile_fds(files)?;
     Ok(())

@@ -21,9 +21,9 @@ mod generated {
 impl From<message::ToOwner> for ToOwner {
     fn from(message: message::ToOwner) -> Self {
         let kind = match message {
-            message::ToOwner::Forward(forward) => to_owner::Kind::Forward(forward.into()),
+            message::ToOwner::Forward(forward) => to_owner::Kind::Forward(Box::new(forward.into())),
             message::ToOwner::Cancel(id) => to_owner::Kind::Cancel(id.0),
-            message::ToOwner::State(server) => to_owner::Kind::State(server.into()),
+            message::ToOwner::State(server) => to_owner::Kind::State(Box::new(server.into())),
         };
         Self { kind: Some(kind) }
     }
@@ -32,9 +32,9 @@ impl From<message::ToOwner> for ToOwner {
 impl ToOwner {
     pub(crate) fn read(self) -> Option<message::ToOwner> {
         Some(match self.kind? {
-            to_owner::Kind::Forward(forward) => message::ToOwner::Forward(forward.into()),
+            to_owner::Kind::Forward(forward) => message::ToOwner::Forward((*forward).into()),
             to_owner::Kind::Cancel(id) => message::ToOwner::Cancel(AllocationId(id)),
-            to_owner::Kind::State(server) => message::ToOwner::State(server.into()),
+            to_owner::Kind::State(server) => message::ToOwner::State((*server).into()),
         })
     }
 }

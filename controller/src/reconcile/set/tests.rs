@@ -74,7 +74,10 @@ fn a_set_gives_its_servers_its_limit_and_those_past_its_size_their_last_match() 
 #[test]
 fn matches_that_a_ledger_shows_as_one_change_each_count() {
     let at = |state, matches| server("a", state, json!({"status": {"recycle": {"matches": matches}}}));
+    let unwiped = || server("a", Scheduled, json!({"metadata": {"annotations": {"agones.dev/last-allocated": NOW}}}));
     for (old, new, count) in [
+        (at(Allocated, 0), unwiped(), 0),
+        (unwiped(), at(Scheduled, 1), 0),
         (at(Ready, 0), at(Allocated, 0), 1),
         (at(Allocated, 0), at(Scheduled, 1), 0),
         (at(Allocated, 0), at(Allocated, 3), 3),

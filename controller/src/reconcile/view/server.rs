@@ -45,6 +45,8 @@ pub(crate) struct Server {
     pub(in crate::reconcile) ack: Option<Ack>,
     /// How many times it has been recycled.
     pub(in crate::reconcile) matches: i32,
+    /// Allocated, or Scheduled with the last match still to be wiped.
+    pub(in crate::reconcile) is_in_match: bool,
     /// Present if its Pod has a supervisor.
     pub(in crate::reconcile) max_matches: Option<i32>,
     /// The value of its label `closed`.
@@ -114,7 +116,7 @@ impl Server {
 
     /// How often it became Allocated on the way from `old`. A ledger may show many matches as one change.
     pub(in crate::reconcile) fn allocations_since(&self, old: &Self) -> u32 {
-        let [was, is] = [old, self].map(|server| u32::from(server.state == State::Allocated));
+        let [was, is] = [old, self].map(|server| u32::from(server.is_in_match));
         match u32::try_from(self.matches.saturating_sub(old.matches)) {
             Ok(ended @ 1..) => ended - was + is,
             _ => is.saturating_sub(was),
@@ -169,6 +171,8 @@ impl View for Server {
             ready_container: annotation(keys::READY_CONTAINER_ID),
             ack: Ack::of(&metadata),
             matches: status.recycle.as_ref().map_or(0, |recycle| recycle.matches),
+            is_in_match: state == State::Allocated
+                || (state == State::Scheduled && annotation(keys::LAST_ALLOCATED).is_some()),
             max_matches: status.recycle.map(|recycle| recycle.max_matches),
             closed,
             enrolled,
