@@ -280,7 +280,7 @@ impl Roster {
                 self.go_blind(now);
             }
             Change::Listed(_) => self.leases.retain(|name, _| !self.unlisted.contains(name)),
-            Change::Broken(_) => self.go_blind(now),
+            Change::Broken(_) | Change::Doubtful => self.go_blind(now),
             Change::Live => {
                 let blind = self.blind_since.take().map_or(Duration::ZERO, |since| now - since);
                 self.leases.values_mut().for_each(|seen| seen.at = (seen.at + blind).min(now));

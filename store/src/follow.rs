@@ -3,13 +3,15 @@
 #[cfg(test)]
 mod tests;
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use lanista_api::{Key, Kind, Version};
 use serde::Deserialize;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{Retry, Scope, SharedStore, StoreError, WatchEvent, WatchStream};
 
@@ -33,8 +35,8 @@ const QUIET: Duration = Duration::from_secs(1);
 const SHORT_WATCH: Duration = Duration::from_secs(2);
 /// A short watch that has neither spoken nor ended for this long is dead.
 const SILENCE: Duration = Duration::from_millis(3500);
-/// A close follower's view is live for no longer than this after its last news, whatever the time went on.
-const UNHEARD: Duration = Duration::from_secs(5);
+/// A close follower's view is doubted this long after its last news, whatever the time went on.
+const UNHEARD: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change<T> {
@@ -45,6 +47,9 @@ pub enum Change<T> {
     /// The watch is open and has caught up: from here on, changes arrive as they happen. [`follow_closely`] says
     /// it again whenever a watch with nothing to tell has shown that it is alive.
     Live,
+    /// The watch is open, but nothing shows that the view is recent, until the next `Live`. Only [`follow_closely`]
+    /// says this.
+    Doubtful,
     Put(T),
     Deleted(Key, Version),
     /// The object exists, but `decode` refused it.
@@ -64,7 +69,7 @@ pub fn follow<T: Send + 'static>(
 }
 
 /// As [`follow`], for a reader that takes the lack of a change for evidence. An open connection that has gone dead
-/// looks like a quiet cluster, so a quiet watch must keep ending on time, or the view is broken within seconds.
+/// looks like a quiet cluster, so a quiet watch must keep ending on time, or the view is doubted within seconds.
 pub fn follow_closely<T: Send + 'static>(
     store: SharedStore,
     kind: Kind,
@@ -89,7 +94,7 @@ fn start<T: Send + 'static>(
         step: Step::Start,
         position: Position::At(Version(0)),
         page: PAGE,
-        live: false,
+        trust: Trust::None,
         heard: Instant::now(),
         pulse,
         delay: None,
@@ -100,21 +105,19 @@ fn start<T: Send + 'static>(
 
 enum Step {
     Start,
-    Fetch {
-        after: Option<String>,
-    },
-    Page {
-        objects: std::vec::IntoIter<Bytes>,
-        next: Option<String>,
-    },
+    Fetch { after: Option<String> },
+    Page { objects: std::vec::IntoIter<Bytes>, next: Option<String> },
     Open,
-    /// `head` is a version that the store had reached after the watch opened.
-    Watch {
-        events: WatchStream,
-        opened: Instant,
-        head: Option<Version>,
-        is_short: bool,
-    },
+    Watch(Watch),
+}
+
+struct Watch {
+    events: WatchStream,
+    /// When it was asked for.
+    opened: Instant,
+    /// A version that the store had reached after that.
+    head: Option<Version>,
+    is_short: bool,
 }
 
 /// How a watch is known to be alive.
@@ -127,6 +130,16 @@ enum Pulse {
     Quiet,
     /// The last was dead, so the view is not live until one speaks or ends.
     Lost,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trust {
+    /// No watch is open, or it is still delivering its backlog.
+    None,
+    /// The news stopped for a while, so what comes now may be old, and silence may hide more. It takes a proof: the
+    /// watch reaches the store's version, or the store ends it with nothing left to tell.
+    Doubtful,
+    Live,
 }
 
 /// Where a new watch would go on from. An object is parsed for its version only when that is needed.
@@ -152,7 +165,8 @@ struct Follower<D> {
     step: Step,
     position: Position,
     page: usize,
-    live: bool,
+    trust: Trust,
+    /// When the view was last known to be whole.
     heard: Instant,
     pulse: Pulse,
     delay: Option<Duration>,
@@ -183,36 +197,16 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
             sleep(delay).await;
         }
         loop {
-            let step = match self.live && self.pulse != Pulse::Unchecked {
-                true => self.advance_in_time().await,
+            let step = match self.trust == Trust::Live && self.pulse != Pulse::Unchecked {
+                true => before(self.heard + UNHEARD, self.advance()).await.unwrap_or_else(|| Ok(self.doubt())),
                 false => self.advance().await,
             };
             match step {
-                Ok(Some(change)) => {
-                    self.heard = Instant::now();
-                    return change;
-                }
+                Ok(Some(change)) => return change,
                 Ok(None) => {}
                 Err(error) => return self.fail(error),
             }
         }
-    }
-
-    /// The clock is read first. A process that thaws finds old news waiting, which must not pass for a live watch.
-    async fn advance_in_time(&mut self) -> Result<Option<Change<T>>, StoreError> {
-        let deadline = self.heard + UNHEARD;
-        let step = {
-            let mut step = std::pin::pin!(tokio::time::timeout_at(deadline, self.advance()));
-            let in_time = |context: &mut std::task::Context<'_>| match Instant::now() < deadline {
-                true => step.as_mut().poll(context).map(Result::ok),
-                false => None.into(),
-            };
-            std::future::poll_fn(in_time).await
-        };
-        step.unwrap_or_else(|| {
-            self.pulse = Pulse::Lost;
-            Err(unavailable("the watch has gone silent"))
-        })
     }
 
     async fn advance(&mut self) -> Result<Option<Change<T>>, StoreError> {
@@ -230,6 +224,10 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                     _ => limit,
                 };
                 let page = page?;
+                // Every page is as of the first.
+                if after.is_none() {
+                    self.heard = asked;
+                }
                 self.position = Position::At(page.version);
                 self.step = Step::Page { objects: page.objects.into_iter(), next: page.next };
                 Ok(None)
@@ -246,84 +244,118 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                 Ok(None)
             }
             Step::Open => {
-                let is_short = matches!(self.pulse, Pulse::Quiet | Pulse::Lost);
+                let is_short = matches!(self.pulse, Pulse::Quiet | Pulse::Lost) || self.is_old();
                 let scope = Scope { watch_length: is_short.then_some(SHORT_WATCH), ..self.scope.clone() };
-                let open = self.store.watch(self.kind, &scope, self.position.version());
-                let events = match self.live {
-                    true => timeout(RENEWAL, open).await.map_err(|_| unavailable("the watch is slow to reopen"))??,
-                    false => open.await?,
+                let (opened, open) = (Instant::now(), self.store.watch(self.kind, &scope, self.position.version()));
+                let events = match self.trust {
+                    Trust::None => open.await?,
+                    _ => timeout(RENEWAL, open).await.map_err(|_| unavailable("the watch is slow to reopen"))??,
                 };
-                self.step = Step::Watch { events, opened: Instant::now(), head: None, is_short };
+                self.step = Step::Watch(Watch { events, opened, head: None, is_short });
                 Ok(None)
             }
-            Step::Watch { events, opened, head, is_short } => {
-                let event = if self.live && self.pulse == Pulse::Unchecked {
-                    events.next().await
-                } else if self.live || self.pulse == Pulse::Lost {
-                    match timeout(if *is_short { SILENCE } else { QUIET }, events.next()).await {
-                        Ok(event) => event,
-                        Err(_) if *is_short => {
-                            self.pulse = Pulse::Lost;
-                            return Err(unavailable("the watch has gone silent"));
-                        }
-                        Err(_) => {
-                            (self.step, self.pulse) = (Step::Open, Pulse::Quiet);
-                            return Ok(None);
-                        }
-                    }
-                } else {
-                    if head.is_none() && opened.elapsed() > BUSY {
-                        *head = Some(self.store.version(self.kind, &self.scope).await?);
-                    }
-                    let behind = head.is_none_or(|head| self.position.version() < head);
-                    match if behind { timeout(CAUGHT_UP, events.next()).await.ok() } else { None } {
-                        Some(event) => event,
-                        None => {
-                            self.live = true;
-                            return Ok(Some(Change::Live));
-                        }
-                    }
-                };
-                if matches!(event, Some(Ok(_))) || opened.elapsed() >= SHORTEST_WATCH {
-                    self.failures = 0;
-                }
-                match event.transpose()? {
-                    Some(event) => Ok(self.observe(event)),
-                    None if self.failures > 0 => Err(unavailable("the watch ends as soon as it opens")),
-                    None => {
-                        self.failures = (opened.elapsed() < SHORTEST_WATCH).into();
-                        self.step = Step::Open;
-                        Ok(self.on_sign_of_life())
-                    }
-                }
+            Step::Watch(_) => self.watch().await,
+        }
+    }
+
+    async fn watch(&mut self) -> Result<Option<Change<T>>, StoreError> {
+        let Step::Watch(Watch { events, opened, head, is_short }) = &mut self.step else { return Ok(None) };
+        let (opened, is_short, asked) = (*opened, *is_short, Instant::now());
+        let is_catching_up = self.trust == Trust::None && self.pulse != Pulse::Lost;
+        let needs_head = match self.trust {
+            Trust::None => is_catching_up && asked - opened > BUSY,
+            Trust::Doubtful => self.pulse == Pulse::Busy,
+            Trust::Live => false,
+        };
+        if needs_head {
+            if head.is_none() {
+                *head = Some(self.store.version(self.kind, &self.scope).await?);
+            }
+            if head.is_some_and(|head| self.position.version() >= head) {
+                return Ok(self.prove(opened));
+            }
+        }
+        let event = match self.pulse {
+            _ if is_catching_up => timeout(CAUGHT_UP, events.next()).await.ok(),
+            Pulse::Unchecked => Some(events.next().await),
+            _ => timeout(if is_short { SILENCE } else { QUIET }, events.next()).await.ok(),
+        };
+        if matches!(event, Some(Some(Ok(_)))) || (event.is_some() && opened.elapsed() >= SHORTEST_WATCH) {
+            self.failures = 0;
+        }
+        match event.map(Option::transpose).transpose()? {
+            // A bookmark comes behind the backlog. One from the API server's cache can lag behind our list.
+            Some(Some(WatchEvent::Bookmark(version))) => {
+                self.position = Position::At(version.max(self.position.version()));
+                let as_of = if self.trust == Trust::Live { Instant::now() } else { opened };
+                Ok(self.on_sign_of_life(as_of))
+            }
+            Some(Some(WatchEvent::Put(object))) => {
+                let change = self.put(&object);
+                Ok(self.on_news(change, Position::After(object)))
+            }
+            Some(Some(WatchEvent::Deleted(object))) => {
+                let (key, version) = identify(&object);
+                Ok(self.on_news(Change::Deleted(key, version), Position::At(version)))
+            }
+            Some(None) if self.failures > 0 => Err(unavailable("the watch ends as soon as it opens")),
+            Some(None) => {
+                (self.failures, self.step) = ((opened.elapsed() < SHORTEST_WATCH).into(), Step::Open);
+                // One that was cut short, or ended in mid-flow, may have had more to tell.
+                let ran_dry = is_short && opened.elapsed() >= SHORT_WATCH && asked.elapsed() >= CAUGHT_UP;
+                Ok(ran_dry.then(|| self.on_sign_of_life(opened + SHORT_WATCH)).flatten())
+            }
+            None if is_catching_up => Ok(self.prove(self.heard)),
+            None if is_short => {
+                self.pulse = Pulse::Lost;
+                Err(unavailable("the watch has gone silent"))
+            }
+            None => {
+                (self.step, self.pulse) = (Step::Open, Pulse::Quiet);
+                Ok(None)
             }
         }
     }
 
-    fn on_sign_of_life(&mut self) -> Option<Change<T>> {
+    fn is_old(&self) -> bool {
+        self.pulse != Pulse::Unchecked && self.heard.elapsed() >= UNHEARD
+    }
+
+    /// The view was whole at this time.
+    fn prove(&mut self, as_of: Instant) -> Option<Change<T>> {
+        self.heard = self.heard.max(as_of);
+        if self.is_old() {
+            return self.doubt();
+        }
+        self.trust = Trust::Live;
+        Some(Change::Live)
+    }
+
+    /// Only a watch that opens from now on can prove the view. An older one may hold news from before a freeze.
+    fn doubt(&mut self) -> Option<Change<T>> {
+        if !matches!(&self.step, Step::Watch(watch) if watch.is_short && watch.opened.elapsed() < SHORT_WATCH) {
+            self.step = Step::Open;
+        }
+        (self.trust, self.pulse) = (Trust::Doubtful, Pulse::Quiet);
+        Some(Change::Doubtful)
+    }
+
+    fn on_sign_of_life(&mut self, as_of: Instant) -> Option<Change<T>> {
         if self.pulse == Pulse::Lost {
             self.pulse = Pulse::Quiet;
         }
-        (self.live && self.pulse != Pulse::Unchecked).then_some(Change::Live)
+        (self.pulse != Pulse::Unchecked).then(|| self.prove(as_of))?
     }
 
-    fn observe(&mut self, event: WatchEvent) -> Option<Change<T>> {
-        if self.pulse != Pulse::Unchecked && !matches!(event, WatchEvent::Bookmark(_)) {
+    fn on_news(&mut self, change: Change<T>, position: Position) -> Option<Change<T>> {
+        self.position = position;
+        if self.pulse != Pulse::Unchecked {
             self.pulse = Pulse::Busy;
         }
-        let (change, position) = match event {
-            WatchEvent::Put(object) => (Some(self.put(&object)), Position::After(object)),
-            WatchEvent::Deleted(object) => {
-                let (key, version) = identify(&object);
-                (Some(Change::Deleted(key, version)), Position::At(version))
-            }
-            // A bookmark from the API server's cache can lag behind the list that the watch began at.
-            WatchEvent::Bookmark(version) => {
-                (self.on_sign_of_life(), Position::At(version.max(self.position.version())))
-            }
-        };
-        self.position = position;
-        change
+        if self.trust == Trust::Live {
+            self.heard = Instant::now();
+        }
+        Some(change)
     }
 
     fn put(&mut self, object: &Bytes) -> Change<T> {
@@ -338,18 +370,25 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
         self.step = match std::mem::replace(&mut self.step, Step::Start) {
             _ if error == StoreError::TooOld => Step::Start,
             Step::Fetch { after: Some(_) } if matches!(error, StoreError::Invalid(_)) => Step::Start,
-            Step::Watch { .. } => Step::Open,
+            Step::Watch(_) => Step::Open,
             step => step,
         };
         // An outage is logged when it starts, and then every half minute or so.
-        if self.live || self.failures.is_multiple_of(16) {
+        if self.trust == Trust::Live || self.failures.is_multiple_of(16) {
             tracing::warn!(kind = %self.kind, error = ?error.to_string(), "the watch is broken; trying again");
         }
-        self.live = false;
+        self.trust = Trust::None;
         self.delay = Some(RETRY.pause(self.failures));
         self.failures = self.failures.saturating_add(1);
         Change::Broken(error)
     }
+}
+
+/// Unlike a timeout, this reads the clock first. A process that thaws finds old news waiting, which is not in time.
+async fn before<T>(deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(timeout_at(deadline, work));
+    poll_fn(|context| if Instant::now() < deadline { work.as_mut().poll(context).map(Result::ok) } else { None.into() })
+        .await
 }
 
 fn unavailable(why: &str) -> StoreError {

@@ -113,6 +113,12 @@ impl Watch {
         queue.append(&mut self.stalled);
     }
 
+    /// The view is good for picks, which compare-and-swap makes safe, but not for saying what does not exist.
+    pub fn reopen(&mut self, now: Instant) {
+        (self.broken_since, self.has_been_live) = (None, true);
+        self.stale_since.get_or_insert(now);
+    }
+
     pub fn interrupt(&mut self, is_failure: bool, now: Instant) {
         self.stale_since.get_or_insert(now);
         self.broken_since = self.broken_since.or(is_failure.then_some(now));
@@ -143,7 +149,7 @@ impl Watch {
         }
         let why = match (self.has_been_live, self.broken_since) {
             (_, Some(_)) => "the allocator cannot watch the game servers",
-            (true, None) => "the allocator is reading the game servers again",
+            (true, None) => "the allocator is catching up with the game servers",
             (false, None) => "the allocator is starting",
         };
         Some((request, AllocateError::Unavailable(why.into()).into()))

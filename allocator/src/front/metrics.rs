@@ -143,7 +143,7 @@ impl Metrics {
                     }
                 }
                 Change::Listed(_) => std::mem::take(&mut unlisted).iter().for_each(|fleet| self.forget(fleet)),
-                Change::Live | Change::Broken(_) => {}
+                Change::Live | Change::Doubtful | Change::Broken(_) => {}
             }
         }
     }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use lanista_api::resources::State;
 
+use super::keys::Keys;
 use super::{Promise, Violation, timing};
 use crate::history::{Act, Answer, Call, Deed, History, Outcome, Revision};
-use crate::workload::Pool;
+use crate::workload::{Pool, Wish};
 
 /// An allocation's place in its server's history.
 #[derive(Clone, Copy)]
@@ -64,7 +65,7 @@ impl<'a> Stay<'a> {
 }
 
 pub(super) fn check(history: &History, found: &mut Vec<Violation>) {
-    let mut stays = BTreeMap::new();
+    let (keys, mut stays) = (Keys::of(history), BTreeMap::new());
     for revisions in history.servers.values() {
         for (start, revision) in revisions.iter().enumerate() {
             for entry in &revision.journal {
@@ -98,7 +99,7 @@ pub(super) fn check(history: &History, found: &mut Vec<Violation>) {
         let rival = by_spell.insert((&first.uid, stay.spell()), wish).filter(|_| wish.pool == Pool::Matches);
         if let Some(other) = rival {
             report(Promise::HandedOutOnce, first.at, format!("{server} went to {other} and to {wish}"));
-        } else if let Some(before) = stay.before().filter(|before| !before.has_room()) {
+        } else if let Some(before) = stay.before().filter(|before| !had_room(&keys, before, first, wish)) {
             report(Promise::HandedOutOnce, first.at, format!("{wish} got a server that was not free: {before}"));
         }
         if let Some(end) = stay.end()
@@ -115,6 +116,14 @@ pub(super) fn check(history: &History, found: &mut Vec<Violation>) {
     by_wish.values().for_each(|answers| repeats(history, answers, found));
     refusals(history, found);
     own_matches(history, found);
+}
+
+/// A write takes its losers off before it seats anyone, and a guest who is in the list needs no second seat.
+fn had_room(keys: &Keys, before: &Revision, now: &Revision, wish: Wish) -> bool {
+    let (mut before, losers) = (before.clone(), keys.losers(before, now));
+    before.players.count -= losers;
+    before.guests.capacity += losers + i64::from(before.guests.values.contains(&wish.guest()));
+    before.has_room()
 }
 
 /// A game that is told that its server is its own has taken it by then.

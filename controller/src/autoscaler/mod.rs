@@ -119,7 +119,7 @@ impl Crew<'_> {
                 self.has_listed = true;
                 self.by_fleet.iter().for_each(|(fleet, _)| self.choose(fleet));
             }
-            Change::Live | Change::Broken(_) => {}
+            Change::Live | Change::Doubtful | Change::Broken(_) => {}
         }
     }
 

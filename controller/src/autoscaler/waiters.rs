@@ -72,7 +72,7 @@ impl Waiters {
             Change::Deleted(key, _) | Change::Undecodable(key, _) => drop(self.reports.remove(&key)),
             Change::Listing => self.reports.values_mut().for_each(|report| report.is_listed = false),
             Change::Listed(_) => self.reports.retain(|_, report| report.is_listed),
-            Change::Live | Change::Broken(_) => {}
+            Change::Live | Change::Doubtful | Change::Broken(_) => {}
         }
         Vec::new()
     }

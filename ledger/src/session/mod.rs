@@ -181,7 +181,7 @@ impl Session {
                 is_urgent |= membership.owns(&key);
                 replay.add_change(version.0, Change::Deleted(key));
             }
-            Live => replay.set_watching(true),
+            Live | Doubtful => replay.set_watching(true),
             Broken(_) => replay.set_watching(false),
             Listing | Listed(_) => return Err(Error::Relist),
         }

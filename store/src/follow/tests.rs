@@ -190,3 +190,15 @@ async fn a_close_follower_tells_a_dead_watch_from_a_quiet_one() {
     rig.add(2).await;
     assert!(rig.drain().await.ends_with(&[Live]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn after_a_freeze_a_new_watch_that_says_nothing_does_not_make_the_view_live() {
+    let mut rig = Rig::new();
+    rig.changes = follow_closely(rig.store.clone(), Kind::Lease, Scope::default(), |_| Ok(0));
+    assert_eq!(rig.changes.by_ref().take(3).collect::<Vec<_>>().await.last(), Some(&Live));
+    rig.add(1).await;
+    sleep(2 * UNHEARD).await;
+    rig.script([Some(stream::pending().boxed())]);
+    let seen: Vec<_> = rig.changes.by_ref().take_while(|change| std::future::ready(*change != Live)).collect().await;
+    assert_eq!((seen.first(), seen.contains(&Put(0))), (Some(&Change::Doubtful), true), "{seen:?}");
+}

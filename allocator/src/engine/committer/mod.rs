@@ -228,6 +228,8 @@ impl Committer {
             }
             let batch = stored.and_then(|it| self.fill(begin(it, &edits), edits, &mut queued, now, queue_wait));
             if batch.as_ref().is_none_or(|batch| batch.requests.len() + queued.len() < offered) {
+                // What its former owner was to write may show a seat that we cannot give, to be picked for ever.
+                self.add(&name, |backlog| (backlog.hint, backlog.expected) = (None, VecDeque::new()));
                 self.touch(&name);
             }
             let write = batch.as_ref().map(|batch| Write { draft: batch.draft.clone(), sent: now });
@@ -353,6 +355,16 @@ mod tests {
         assert!(committer.take_shown(&allocated("a", &request(2))).is_none());
         assert!(committer.take_shown(&allocated("a", &request(1))).is_some());
         assert!(committer.take_answered(&write, Instant::now()).is_none());
+    }
+
+    #[test]
+    fn a_hint_that_shows_more_room_than_the_store_has_misleads_one_pick() {
+        let (mut committer, mut index) = (Committer::default(), index_of([allocated("a", &request(1))]));
+        committer.hint(name("a"), Version(9), ready("a").attributes, Instant::now());
+        committer.queue(request(2), &name("a"));
+        assert!(write(&mut committer, &index).is_none());
+        committer.refresh(&mut index, &mut VecDeque::new(), |_| {});
+        assert!(index.get(&name("a")).unwrap().attributes().is_allocated());
     }
 
     #[test]

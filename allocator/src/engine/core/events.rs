@@ -33,6 +33,10 @@ impl Core {
                 self.watch.resume(self.now, &mut self.queue);
                 self.rebalance();
             }
+            Change::Doubtful => {
+                self.watch.reopen(self.now);
+                self.rebalance();
+            }
             Change::Put(server) => {
                 let version = server.version;
                 self.observe_keys(&server, None);

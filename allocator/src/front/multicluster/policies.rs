@@ -105,7 +105,7 @@ async fn keep(store: SharedStore, publisher: watch::Sender<View>) {
                 }
             }
             Change::Broken(error) => view.fault = Some(error.to_string()),
-            Change::Live => {}
+            Change::Live | Change::Doubtful => {}
         });
     }
 }

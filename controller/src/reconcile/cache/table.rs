@@ -72,7 +72,7 @@ impl<T: View> Table<T> {
             }
             Change::Live => self.live = true,
             Change::Broken(StoreError::Throttled(_)) => (self.live, self.throttled) = (false, Some(Instant::now())),
-            Change::Broken(_) => self.live = false,
+            Change::Broken(_) | Change::Doubtful => self.live = false,
             Change::Put(view) => {
                 let (key, version) = (view.key().clone(), view.version());
                 let edit = self.put(view);
