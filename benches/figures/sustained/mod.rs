@@ -136,6 +136,11 @@ pub async fn run(report: &mut Report, setup: Setup) {
         grants.iter().filter_map(|it| it.id.as_ref().filter(|id| played.get(*id) == Some(&it.name))).collect();
     let faults = [outcomes.len() - grants.len(), grants.len() - ids.len(), disturbed];
     report.check("requests failed; matches not played; disturbed", format!("{faults:?}"), "0", faults == [0; 3]);
+    let mut causes = BTreeMap::<_, usize>::new();
+    for error in outcomes.iter().filter_map(|outcome| outcome.result.as_ref().err()) {
+        *causes.entry(error.to_string()).or_default() += 1;
+    }
+    causes.iter().take(5).for_each(|(cause, count)| report.note(format!("  {cause}"), count.to_string()));
     if setup.has_ledger {
         report.note("the backlog at the start, the middle and the end", format!("{backlogs:.0?}"));
     }

@@ -224,7 +224,8 @@ impl State {
         }
         let game = games.get(&pod.game()?.image).copied().unwrap_or_default();
         let (task, versions) = if pod.metadata.is_terminating() {
-            (Task::Finish(pod.metadata.uid.clone()), (version, None))
+            // Once, because the delete itself changes the Pod before it removes it.
+            (Task::Finish(pod.metadata.uid.clone()), (Version(u64::MAX), None))
         } else if pod.status.phase == "Pending" && pod.status.container_statuses.is_empty() {
             (Task::Start(Box::new(pod.clone()), game), (version, None))
         } else {

@@ -183,9 +183,11 @@ async fn a_close_follower_tells_a_dead_watch_from_a_quiet_one() {
     rig.script((0..5).map(|_| dead()));
     rig.add(1).await;
     let started = Instant::now();
-    let mut changes = rig.changes.by_ref().skip_while(|change| std::future::ready(!matches!(change, Broken(_))));
+    let mut changes = rig.changes.by_ref().skip_while(|change| std::future::ready(*change == Live));
+    assert_eq!(changes.next().await, Some(Change::Doubtful));
+    assert!(started.elapsed() <= UNHEARD);
     assert_eq!(changes.next().await, Some(Broken(unavailable("the watch has gone silent"))));
-    assert!(started.elapsed() <= QUIET + SILENCE);
+    assert!(started.elapsed() <= UNHEARD + SILENCE);
     assert!(changes.by_ref().take(3).all(async |change| matches!(change, Broken(_))).await);
     rig.add(2).await;
     assert!(rig.drain().await.ends_with(&[Live]));
