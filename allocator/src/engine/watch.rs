@@ -11,6 +11,8 @@ use crate::AllocateError;
 
 /// How long after the watch breaks requests that need it are held rather than refused.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long they are held for a watch that is open, and has yet to prove itself. A quiet one needs 2 s for that.
+const PROVING_TIME: Duration = Duration::from_secs(5);
 /// How long a request waits for a live watch to reach a version.
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
 /// A watch that has not reached a version this long after we knew of it is behind.
@@ -23,7 +25,9 @@ pub(super) struct Watch {
     is_listing: bool,
     has_listed: bool,
     has_been_live: bool,
-    stale_since: Option<Instant>,
+    /// While it is not live: until when requests are held for it.
+    held_until: Option<Instant>,
+    is_doubtful: bool,
     /// Since when calls to the store have failed. A list that makes progress is stale but not broken.
     broken_since: Option<Instant>,
     stalled: VecDeque<Box<Pending>>,
@@ -42,7 +46,8 @@ impl Watch {
             is_listing: false,
             has_listed: false,
             has_been_live: false,
-            stale_since: Some(now),
+            held_until: Some(now + GRACE),
+            is_doubtful: false,
             broken_since: None,
             stalled: VecDeque::new(),
             catching_up: BTreeMap::new(),
@@ -74,7 +79,7 @@ impl Watch {
     }
 
     pub fn is_live(&self) -> bool {
-        self.stale_since.is_none()
+        self.held_until.is_none()
     }
 
     /// Whether the view is good enough to own a shard.
@@ -97,7 +102,7 @@ impl Watch {
 
     pub fn begin_list(&mut self, now: Instant) {
         (self.listing, self.is_listing) = (self.listing + 1, true);
-        self.stale_since.get_or_insert(now);
+        self.held_until.get_or_insert(now + GRACE);
     }
 
     pub fn continue_list(&mut self) {
@@ -109,18 +114,22 @@ impl Watch {
     }
 
     pub fn resume(&mut self, now: Instant, queue: &mut VecDeque<Box<Pending>>) {
-        (self.stale_since, self.broken_since, self.has_been_live, self.heard) = (None, None, true, now);
+        (self.held_until, self.broken_since, self.has_been_live, self.heard) = (None, None, true, now);
+        self.is_doubtful = false;
         queue.append(&mut self.stalled);
     }
 
     /// The view is good for picks, which compare-and-swap makes safe, but not for saying what does not exist.
     pub fn reopen(&mut self, now: Instant) {
         (self.broken_since, self.has_been_live) = (None, true);
-        self.stale_since.get_or_insert(now);
+        if !std::mem::replace(&mut self.is_doubtful, true) {
+            self.held_until = Some(now + PROVING_TIME);
+        }
     }
 
     pub fn interrupt(&mut self, is_failure: bool, now: Instant) {
-        self.stale_since.get_or_insert(now);
+        self.held_until = Some(self.held_until.map_or(now + GRACE, |until| until.min(now + GRACE)));
+        self.is_doubtful = false;
         self.broken_since = self.broken_since.or(is_failure.then_some(now));
     }
 
@@ -176,7 +185,7 @@ impl Watch {
     }
 
     fn is_past_grace(&self, now: Instant) -> bool {
-        self.stale_since.is_some_and(|since| now - since >= GRACE)
+        self.held_until.is_some_and(|until| now >= until)
     }
 }
 
@@ -201,6 +210,18 @@ mod tests {
         watch.tick(now + GRACE, &mut queue);
         let (_, stage) = watch.stall(queue.pop_front().unwrap(), now + GRACE).unwrap();
         assert!(matches!(error(stage), AllocateError::Unavailable(_)) && !watch.is_sound(now + GRACE));
+    }
+
+    #[test]
+    fn a_doubtful_watch_owns_its_shard_and_holds_requests_until_its_proof_is_overdue() {
+        let now = Instant::now();
+        let mut watch = live(now);
+        watch.interrupt(true, now);
+        watch.reopen(now + GRACE);
+        assert!(watch.is_sound(now + 3 * GRACE) && matches!(watch.doubt(now + GRACE), Some(Stage::Stalled)));
+        assert!(watch.stall(request(1), now + 3 * GRACE).is_none());
+        watch.reopen(now + 3 * GRACE);
+        assert!(watch.stall(request(2), now + GRACE + PROVING_TIME).is_some());
     }
 
     #[test]
