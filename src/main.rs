@@ -12,6 +12,7 @@ mod client;
 mod controller;
 mod crds;
 mod dev;
+mod drain;
 mod example_game;
 mod get;
 mod ledger;
@@ -39,6 +40,8 @@ enum Command {
     Get(Box<get::Args>),
     /// Watch allocations, shards and fleets live
     Top(Box<top::Args>),
+    /// Cordon a node, and wait until its idle servers have moved and its matches have ended
+    Drain(Box<drain::Args>),
     /// Default and validate manifests as the webhooks would
     Check(Box<check::Args>),
     /// Print the custom resource definitions
@@ -69,6 +72,7 @@ async fn main() -> ExitCode {
         Command::Allocate(args) => allocate::run(*args).await,
         Command::Get(args) => get::run(*args).await,
         Command::Top(args) => top::run(*args).await,
+        Command::Drain(args) => drain::run(*args).await,
         Command::Check(args) => check::run(*args).await,
         Command::Crds(args) => crds::run(*args).await,
         Command::Allocator(args) => allocator::run(*args).await,

@@ -13,7 +13,9 @@ pub mod resources;
 pub mod syntax;
 
 mod cause;
+mod closed;
 mod identity;
 
 pub use cause::{Cause, CauseKind};
+pub use closed::Closed;
 pub use identity::{Key, Kind, Version};

@@ -213,7 +213,7 @@ impl Workload {
 }
 
 fn is_restless(server: &&Revision) -> bool {
-    !server.is(State::Ready) && !server.is(State::Allocated)
+    server.is_closed || (!server.is(State::Ready) && !server.is(State::Allocated))
 }
 
 #[derive(Deserialize)]

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# A cluster of one real node. Only for use inside the namespaces that `run` makes.
+# A cluster of one real node, which a second can join. Only for use inside the namespaces that `run` makes.
 
 # shellcheck source=tests/node/image.sh
 source tests/node/image.sh
 
 work=$NODE_FOLDER
-node_ip=10.88.0.1
+node_ip=${NODE_IP:-10.88.0.1} node_name=${NODE_NAME:-node}
 version=$(sed -n 's/^appVersion: //p' deploy/helm/lanista/Chart.yaml)
 export KUBECONFIG=$work/kubeconfig KUBECACHEDIR=$work/cache HELM_CACHE_HOME=$work/cache HELM_CONFIG_HOME=$work/helm
 unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
@@ -25,7 +25,7 @@ shield_host() {
         echo "${setting#*=}" >"$work/${setting##*/}"
         [[ ! -e /proc/sys/${setting%=*} ]] || mount --bind "$work/${setting##*/}" "/proc/sys/${setting%=*}"
     done
-    hostname node
+    hostname "$node_name"
     # Shared among our own mounts only: the link to the host's was cut when the namespace was made.
     mount --make-rshared /
 }
@@ -60,7 +60,7 @@ make_network() {
     cat >"$work/cni/pods.conflist" <<JSON
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [
   {"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "hairpinMode": true,
-   "ipam": {"type": "host-local", "subnet": "10.88.0.0/24"}},
+   "ipam": {"type": "host-local", "subnet": "${node_ip%.*}.0/24"}},
   {"type": "portmap", "capabilities": {"portMappings": true}}
 ]}
 JSON
@@ -151,7 +151,7 @@ YAML
     daemon kubelet --config kubelet.yaml --kubeconfig kubeconfig --root-dir "$work/kubelet" --node-ip "$node_ip"
     daemon kube-proxy --kubeconfig kubeconfig --proxy-mode iptables --masquerade-all --oom-score-adj 0 \
         --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
-    eventually "the node" kubectl wait node/node --for=condition=Ready --timeout 5s
+    eventually "the node" kubectl wait "node/$node_name" --for=condition=Ready --timeout 5s
     eventually "the default account" kubectl get serviceaccount default
 }
 
@@ -164,4 +164,38 @@ start_node() {
     start_containerd
     start_control_plane
     start_kubelet
+}
+
+# The node `second` gets network, mount and host name namespaces of its own, and a link to the first.
+add_node() {
+    step "Starting a second node"
+    local folder=$work/${work##*/}-second
+    mkdir -p "$folder" "$work/logs/second"
+    ln -s "$work/logs/second" "$folder/logs"
+    cp "$KUBECONFIG" "$folder"
+    NODE_FOLDER=$folder NODE_IP=10.89.0.1 NODE_NAME=second unshare --net --mount --uts bash -euo pipefail \
+        -c 'source tests/node/node.sh; source tests/node/steps.sh; join_cluster' &
+    eventually "its namespaces" test -e "$folder/cni/pods.conflist"
+    ip link add second type veth peer name first netns $!
+    link_to second 10.87.0.1 10.87.0.2 10.89.0.0/24
+    eventually "the second node" kubectl wait node/second --for=condition=Ready --timeout 5s
+}
+
+# link_to DEVICE OWN_ADDRESS ITS_ADDRESS ITS_PODS
+link_to() {
+    echo 1 >/proc/sys/net/ipv4/ip_forward
+    ip address add "$2/24" dev "$1"
+    ip link set "$1" up
+    ip route add "$4" via "$3"
+}
+
+join_cluster() {
+    shield_host
+    make_cgroup
+    make_network
+    eventually "the link" ip link show first
+    link_to first 10.87.0.2 10.87.0.1 10.88.0.0/24
+    start_containerd
+    start_kubelet
+    wait
 }

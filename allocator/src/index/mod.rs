@@ -110,6 +110,7 @@ pub(crate) struct Index {
     changes: Changes,
     /// The servers that lack room for some requests.
     cramped: usize,
+    last_resorts: usize,
     own: [bool; Slot::COUNT],
 }
 
@@ -131,6 +132,7 @@ impl Default for Index {
             views: Views::default(),
             changes: Changes::default(),
             cramped: 0,
+            last_resorts: 0,
             own: [true; Slot::COUNT],
         }
     }
@@ -322,6 +324,7 @@ impl Index {
         self.entries[id].change = self.changes.add(id);
         let entry = &self.entries[id];
         self.cramped += usize::from(!entry.attributes().room.is_ample(true));
+        self.last_resorts += usize::from(entry.attributes().is_last_resort());
         let (group, node) = (&mut self.groups[entry.group], &mut self.nodes[entry.node]);
         node.count(entry.attributes().state, 1);
         group.count(entry.attributes().candidacy(), 1);
@@ -333,6 +336,7 @@ impl Index {
     fn unlist(&mut self, id: Id) {
         let entry = &self.entries[id];
         self.cramped -= usize::from(!entry.attributes().room.is_ample(true));
+        self.last_resorts -= usize::from(entry.attributes().is_last_resort());
         let (group, node) = (&mut self.groups[entry.group], &mut self.nodes[entry.node]);
         node.count(entry.attributes().state, -1);
         group.count(entry.attributes().candidacy(), -1);

@@ -11,7 +11,7 @@ use crate::model::{Job, Name, labels_match, weight_of};
 /// A scan of no more steps than this is quicker than the upkeep of a view.
 const SHORT_SCAN: usize = 32;
 
-/// The server that a request should get, and the place of the selector that found it.
+/// The server that a request should get, and the [`Job::place`] of the selector that found it.
 pub(crate) struct Pick<'a> {
     pub selector: usize,
     pub entry: &'a Entry,
@@ -39,10 +39,11 @@ impl Index {
         if !budget.afford(job.weight) {
             return Err(Costly::Search);
         }
-        for (place, selector) in job.spec.selectors.iter().enumerate() {
-            if let Some(id) =
-                self.best_usable(Query { is_retry, ..Query::new(job, selector) }, avoid, random, budget)?
-            {
+        let selectors = &job.spec.selectors;
+        let rounds = if self.last_resorts == 0 { 1 } else { 2 };
+        for (place, selector) in selectors.iter().cycle().take(rounds * selectors.len()).enumerate() {
+            let query = Query { is_retry, last_resort: place >= selectors.len(), ..Query::new(job, selector) };
+            if let Some(id) = self.best_usable(query, avoid, random, budget)? {
                 self.latest.set(Some(id));
                 return Ok(Some(Pick { selector: place, entry: &self.entries[id] }));
             }
@@ -57,7 +58,7 @@ impl Index {
         let selector = selectors
             .first()
             .filter(|_| *scheduling == Scheduling::Packed && priorities.is_empty() && !job.shares())?;
-        let query = Query { job, selector, order: Order::Packed, own: Own::Only, strict: *strict, is_retry: false };
+        let query = Query { own: Own::Only, strict: *strict, ..Query::new(job, selector) };
         let id = budget.afford(job.weight).then(|| self.best(query, random, budget))?.ok()??;
         self.latest.set(Some(id));
         Some(&self.entries[id]).filter(|entry| self.nodes[entry.node].allocated > 0 && job.admits(entry.attributes()))

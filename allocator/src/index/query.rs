@@ -71,6 +71,8 @@ pub(super) struct Query<'a> {
     pub own: Own,
     /// Whether the test takes in the job's strict actions, and that the server has ample room.
     pub strict: bool,
+    /// It is for last resorts, and not for open servers.
+    pub last_resort: bool,
     /// The same request has asked it before, which is no reason for a view.
     pub is_retry: bool,
 }
@@ -87,13 +89,13 @@ impl<'a> Query<'a> {
             Scheduling::Distributed => Order::Priorities,
         };
         let own = if !shares || order == Order::Random { Own::First } else { Own::Alike };
-        Self { job, selector, order, own, strict: false, is_retry: false }
+        Self { job, selector, order, own, strict: false, last_resort: false, is_retry: false }
     }
 
     fn identity(&self) -> impl std::hash::Hash + Eq {
         let spec = &self.job.spec;
         let actions = self.strict.then(|| (self.job.is_keyed(), spec.strict.then_some((&spec.counters, &spec.lists))));
-        (&*self.job.namespace, self.selector, self.order, self.own, &spec.priorities, actions)
+        (&*self.job.namespace, self.selector, self.order, self.own, self.last_resort, &spec.priorities, actions)
     }
 
     pub fn hash(&self) -> u64 {
@@ -103,6 +105,7 @@ impl<'a> Query<'a> {
     /// Every test but the labels', which a server's group has passed.
     pub fn passes(&self, server: &Attributes) -> bool {
         server.candidacy() == Some(self.selector.state)
+            && server.is_last_resort() == self.last_resort
             && counters_match(self.selector, server)
             && lists_match(self.selector, server)
             && (!self.strict || (server.room.is_ample(self.job.is_keyed()) && self.job.applies_in_full(server)))
@@ -148,6 +151,7 @@ pub(super) struct OwnedQuery {
     order: Order,
     own: Own,
     strict: bool,
+    last_resort: bool,
 }
 
 impl OwnedQuery {
@@ -161,13 +165,13 @@ impl OwnedQuery {
             spec.counters.clone_from(&query.job.spec.counters);
             spec.lists.clone_from(&query.job.spec.lists);
         }
-        let Query { order, own, strict, .. } = query;
-        Self { job: Job::new(&query.job.namespace, spec), order, own, strict }
+        let Query { order, own, strict, last_resort, .. } = query;
+        Self { job: Job::new(&query.job.namespace, spec), order, own, strict, last_resort }
     }
 
     pub fn get(&self) -> Query<'_> {
-        let Self { job, order, own, strict } = self;
-        Query { job, selector: &job.spec.selectors[0], order: *order, own: *own, strict: *strict, is_retry: false }
+        let &Self { ref job, order, own, strict, last_resort } = self;
+        Query { job, selector: &job.spec.selectors[0], order, own, strict, last_resort, is_retry: false }
     }
 }
 

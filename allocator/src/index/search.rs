@@ -49,7 +49,10 @@ impl Search {
                     self.test(id, index, job, avoid, &mut passed, budget);
                 }
             }
-            let Some(selector) = job.spec.selectors.get(self.place) else { return Ok(None) };
+            if self.place == usize::MAX {
+                return Ok(None);
+            }
+            let selector = &job.spec.selectors[self.place % job.spec.selectors.len()];
             let matches = self.matches.iter().filter(|&id| !avoid.contains(&index.entries[id].stored.name));
             let matches = matches.inspect(|_| budget.spend(2));
             if let Some(id) = index.best_of(Query::new(job, selector), matches, random) {
@@ -114,7 +117,7 @@ fn first_match(entry: &Entry, job: &Job, passed: &mut Passed, budget: &mut Budge
         selector.state == state && counters_match(selector, attributes) && lists_match(selector, attributes)
     })?;
     budget.spend(if job.spec.strict { job.weight * attributes.list_steps() } else { 0 });
-    job.admits(attributes).then_some(place)
+    job.admits(attributes).then(|| job.place(place, attributes))
 }
 
 /// A set of servers at a bit each, since thousands of searches may be under way.

@@ -35,8 +35,8 @@ fn random_server(random: &mut Rng) -> Server {
     if random.bool() {
         server["metadata"]["labels"]["map"] = one_of(random, &["cave", "snow"]).into();
     }
-    if random.u8(..16) == 0 {
-        server["metadata"]["labels"][keys::CLOSED] = "PodDeleted".into();
+    if random.u8(..6) == 0 {
+        server["metadata"]["labels"][keys::CLOSED] = one_of(random, &["PodDeleted", "NodeCordoned"]).into();
     }
     if random.u8(..12) == 0 {
         server["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
@@ -136,7 +136,8 @@ impl Model {
         let matching = self.all().filter(allowed).filter(|(_, attributes)| job.first_match(attributes) == Some(first));
         let (mut matches, spec) = (matching.collect::<Vec<_>>(), &job.spec);
         let packed = spec.scheduling == Scheduling::Packed;
-        let opens_for_sharing = job.shares() && spec.selectors[first].state == SelectorState::Ready;
+        let opens_for_sharing =
+            job.shares() && spec.selectors[first % spec.selectors.len()].state == SelectorState::Ready;
         let random = !packed && spec.priorities.is_empty() && !opens_for_sharing;
         let foreign = |server: &Server| {
             (random || !job.shares()) && !self.own.contains(&Slot::of(&server.name.namespace, &server.name.name))

@@ -60,7 +60,13 @@ impl Job {
         (spec.strict.then_some((&spec.counters, &spec.lists)), self.is_keyed(), added_bytes(spec) / 1024)
     }
 
-    /// The place of the first selector that matches.
+    /// A request goes through its selectors twice: for open servers, and then for last resorts. This is a selector's
+    /// place in that order.
+    pub fn place(&self, selector: usize, server: &Attributes) -> usize {
+        selector + if server.is_last_resort() { self.spec.selectors.len() } else { 0 }
+    }
+
+    /// The [`Self::place`] of the first selector that matches.
     pub fn first_match(&self, server: &Attributes) -> Option<usize> {
         let candidacy = server.candidacy()?;
         let place = self.spec.selectors.iter().position(|selector| {
@@ -69,7 +75,7 @@ impl Job {
                 && counters_match(selector, server)
                 && lists_match(selector, server)
         })?;
-        self.admits(server).then_some(place)
+        self.admits(server).then(|| self.place(place, server))
     }
 
     pub fn matches(&self, server: &Attributes) -> bool {

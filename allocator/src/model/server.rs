@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use lanista_api::allocation::{Allocation, SelectorState};
 use lanista_api::resources::{self, Counter, null_as_default};
-use lanista_api::{Key, Version, keys, ledger};
+use lanista_api::{Closed, Key, Version, keys, ledger};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -47,8 +47,8 @@ pub(crate) struct Server {
 pub(crate) struct Attributes {
     pub state: State,
     pub deleting: bool,
-    /// It has the label `keys::CLOSED`.
-    pub closed: bool,
+    /// What its label `keys::CLOSED` says.
+    pub closed: Option<Closed>,
     pub room: Room,
     pub labels: Pairs,
     pub counters: Box<[(Arc<str>, Counter)]>,
@@ -100,11 +100,16 @@ impl Attributes {
     /// The state in which a selector can match this server, if any.
     pub fn candidacy(&self) -> Option<SelectorState> {
         match self.state {
-            _ if self.deleting || self.closed => None,
-            State::Ready => Some(SelectorState::Ready),
-            State::Allocated => Some(SelectorState::Allocated),
+            _ if self.deleting => None,
+            State::Ready if self.closed.is_none_or(Closed::can_host) => Some(SelectorState::Ready),
+            State::Allocated if self.closed.is_none() => Some(SelectorState::Allocated),
             _ => None,
         }
+    }
+
+    /// Whether it is closed, and may yet go to a request that no open server matches.
+    pub fn is_last_resort(&self) -> bool {
+        self.closed.is_some() && self.candidacy().is_some()
     }
 
     /// Whether it hosts a match, which a closed server still does.
@@ -169,7 +174,7 @@ impl Server {
         }
         let annotations = &self.details.annotations;
         self.attributes.room = Room::new(&self.journal, annotations, annotations.bytes() + text.len());
-        self.attributes.closed = self.attributes.labels.get(keys::CLOSED).is_some();
+        self.attributes.closed = self.attributes.labels.get(keys::CLOSED).map(Closed::of);
         self
     }
 

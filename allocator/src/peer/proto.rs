@@ -193,7 +193,7 @@ impl Server {
         Attributes {
             state: STATES.iter().find(|(_, sent)| *sent == self.state()).map_or(State::Other, |(ours, _)| *ours),
             deleting: self.deleting,
-            closed: self.labels.contains_key(lanista_api::keys::CLOSED),
+            closed: self.labels.get(lanista_api::keys::CLOSED).map(|reason| lanista_api::Closed::of(reason)),
             room: Room::uncrowded(self.keys_are_full),
             labels: Pairs::default().with(&self.labels),
             counters: self.counters.iter().map(|(key, held)| (key.as_str().into(), counter(*held))).collect(),

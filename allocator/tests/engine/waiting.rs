@@ -131,3 +131,15 @@ async fn a_confirmation_counts_after_the_journal_has_dropped_its_id() {
     rig.edit("gs-0000", json!({ "metadata": { "annotations": { keys::ACK: last.id } } })).await;
     assert_eq!(asked.await.unwrap().unwrap().name, "gs-0000");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_server_on_a_cordoned_node_is_a_last_resort_and_takes_one_player() {
+    let rig = Rig::start(3, fleet(3, 2)).await;
+    for (name, reason) in [("gs-0000", "NodeCordoned"), ("gs-0001", "NodeTerminating")] {
+        rig.edit(name, json!({ "metadata": { "labels": { keys::CLOSED: reason } } })).await;
+    }
+    for (replica, name) in ["gs-0002", "gs-0002", "gs-0000"].into_iter().enumerate() {
+        assert_eq!(rig.ask(replica, plus_one()).await.unwrap().name, name);
+    }
+    assert!(is_none_available(&rig.ask(0, plus_one()).await));
+}

@@ -44,6 +44,9 @@ pub struct FleetSpec {
     /// Holds a rollout where it is.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// Moves idle servers off nodes that hold no match, when fuller nodes have room.
+    #[serde(skip_serializing_if = "is_default")]
+    pub consolidate: bool,
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("nullable" = true))]
     pub recycle: Option<Recycle>,

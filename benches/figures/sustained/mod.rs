@@ -138,7 +138,7 @@ pub async fn run(report: &mut Report, setup: Setup) {
     report.check("requests failed; matches not played; disturbed", format!("{faults:?}"), "0", faults == [0; 3]);
     let mut causes = BTreeMap::<_, usize>::new();
     for error in outcomes.iter().filter_map(|outcome| outcome.result.as_ref().err()) {
-        *causes.entry(error.to_string()).or_default() += 1;
+        *causes.entry(&error.message).or_default() += 1;
     }
     causes.iter().take(5).for_each(|(cause, count)| report.note(format!("  {cause}"), count.to_string()));
     if setup.has_ledger {

@@ -21,6 +21,8 @@ pub(crate) enum Act {
     EndMatch(i32),
     /// Its Pod's grace period began.
     LosePod,
+    /// Its node's removal was announced.
+    LoseNode,
     Confirm(u64),
     Allocate,
     CountRound,
@@ -32,7 +34,7 @@ pub(crate) enum Act {
 impl Act {
     /// Whether its server's match of this number can take no new players from then on.
     pub fn ends(&self, number: i32) -> bool {
-        matches!(self, Self::Crash | Self::Shutdown | Self::LosePod) || *self == Self::EndMatch(number)
+        matches!(self, Self::Crash | Self::Shutdown | Self::LosePod | Self::LoseNode) || *self == Self::EndMatch(number)
     }
 }
 
@@ -51,6 +53,7 @@ impl fmt::Display for Deed {
             Act::Shutdown => write!(f, "calls Shutdown"),
             Act::EndMatch(number) => write!(f, "calls Shutdown in match {number}"),
             Act::LosePod => write!(f, "has its Pod deleted"),
+            Act::LoseNode => write!(f, "has its node tainted"),
             Act::Confirm(id) => write!(f, "confirms {id:016x}"),
             Act::Allocate => write!(f, "calls Allocate"),
             Act::CountRound => write!(f, "counts a round"),

@@ -25,6 +25,8 @@ pub(crate) struct Revision {
     pub is_gone: bool,
     /// It takes no new players.
     pub is_closed: bool,
+    /// It is closed, but better than none.
+    pub is_last_resort: bool,
     /// This is the write with which its game took it, by the SDK's Allocate.
     pub is_taken_by_game: bool,
     pub last_allocated: Option<String>,
@@ -118,6 +120,8 @@ impl Revision {
             state: status.state,
             is_terminating: metadata.is_terminating(),
             is_closed: metadata.label(keys::CLOSED).is_some(),
+            is_last_resort: status.state == State::Ready
+                && matches!(metadata.label(keys::CLOSED), Some("NodeCordoned" | "Consolidating")),
             last_allocated: metadata.annotation(keys::LAST_ALLOCATED).map(String::from),
             pool: Pool::ALL
                 .into_iter()
@@ -149,7 +153,7 @@ impl Revision {
 
     /// Whether a wish for its pool may have it.
     pub fn is_available(&self) -> bool {
-        self.has_room() && !self.is_closed
+        self.has_room() && (!self.is_closed || self.is_last_resort)
     }
 
     /// With a ledger, a write that was on its way when the server was closed still lands. It needs only this.

@@ -1,6 +1,7 @@
 //! Simulated nodes: the scheduler, the kubelet and the game, for a store that has none of them.
 //!
-//! A Pod is bound to the first node that has room and has its host ports free. What its game then does depends on
+//! A Pod is bound to the first node that takes Pods, has room and has its host ports free, or to the first such that
+//! its node affinity prefers by name. What its game then does depends on
 //! its image. The nodes' addresses are from a range kept for tests, and nothing listens on them.
 
 mod kubelet;
@@ -71,7 +72,8 @@ impl Nodes {
                 { "type": "InternalIP", "address": format!("198.19.{host}") },
                 { "type": "ExternalIP", "address": format!("198.18.{host}") },
             ]);
-            let node = json!({ "metadata": { "name": node_name(index) }, "status": { "addresses": addresses } });
+            let status = json!({ "addresses": addresses, "allocatable": { "pods": settings.pods_per_node.to_string(), "cpu": "64", "memory": "256Gi" } });
+            let node = json!({ "metadata": { "name": node_name(index) }, "status": status });
             match store.create(Kind::Node, "", node.to_string().into()).await {
                 Ok(_) | Err(StoreError::AlreadyExists) => {}
                 Err(error) => return Err(error),
@@ -90,6 +92,7 @@ impl Nodes {
         let scope = Scope { namespace: self.settings.namespace.clone(), ..Scope::default() };
         let mut pods = follow(self.store.clone(), Kind::Pod, scope.clone(), |pod| serde_json::from_slice(pod));
         let mut servers = follow(self.store.clone(), Kind::GameServer, scope, |server| serde_json::from_slice(server));
+        let mut nodes = follow(self.store.clone(), Kind::Node, Scope::default(), |node| serde_json::from_slice(node));
         let mut state = State::new(&self.settings);
         let (mut writes, mut busy, mut deferred) = (FuturesUnordered::new(), BTreeSet::<Key>::new(), BTreeSet::new());
         loop {
@@ -111,6 +114,7 @@ impl Nodes {
                     busy.remove(&key);
                     deferred.take(&key).into_iter().for_each(|key| state.touch(key));
                 }
+                Some(change) = nodes.next() => state.node_changed(change),
                 Some(change) = pods.next() => state.pod_changed(change),
                 Some(change) = servers.next() => state.server_changed(change),
             }

@@ -6,6 +6,7 @@ use lanista_api::resources::{self, ObjectMeta};
 use lanista_api::{Key, Version};
 use lanista_store::Change;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Game, Settings, node_name};
 
@@ -24,6 +25,8 @@ pub struct PodSpec {
     pub restart_policy: String,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
+    affinity: Value,
+    tolerations: Vec<Value>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -67,6 +70,18 @@ impl Pod {
         self.spec.containers.iter().find(|container| container.name == name)
     }
 
+    fn preferred_nodes(&self) -> impl Iterator<Item = usize> {
+        let terms = self.spec.affinity["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].as_array();
+        terms
+            .into_iter()
+            .flatten()
+            .filter_map(|term| index_of(term["preference"]["matchFields"][0]["values"][0].as_str()?))
+    }
+
+    fn tolerates_all(&self) -> bool {
+        self.spec.tolerations.iter().any(|it| it["operator"] == "Exists" && it["key"].is_null())
+    }
+
     fn host_ports(&self) -> Vec<HostPort> {
         let ports =
             self.spec.containers.iter().chain(&self.spec.init_containers).flat_map(|container| &container.ports);
@@ -87,6 +102,24 @@ struct ServerStatus {
     state: resources::State,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeObject {
+    metadata: ObjectMeta,
+    spec: NodeSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    unschedulable: bool,
+    taints: Vec<Value>,
+}
+
+fn index_of(node: &str) -> Option<usize> {
+    node.strip_prefix("node-")?.parse().ok()
+}
+
 pub enum Task {
     Bind(String),
     /// No node will take the Pod, for this reason.
@@ -99,6 +132,8 @@ pub enum Task {
 
 #[derive(Default)]
 struct Node {
+    /// It is cordoned, or tainted by more than Kubernetes itself.
+    is_barred: bool,
     pods: usize,
     ports: BTreeSet<HostPort>,
 }
@@ -149,6 +184,19 @@ impl State {
         self.unlisted.is_none().then(|| self.changed.pop_front())?
     }
 
+    pub fn node_changed(&mut self, change: Change<NodeObject>) {
+        if let Change::Put(NodeObject { metadata, spec }) = change
+            && let Some(node) = index_of(&metadata.name).and_then(|index| self.nodes.get_mut(index))
+        {
+            // The API server taints a new node as not ready, and no controller runs here to take that off.
+            let is_barred =
+                spec.unschedulable || spec.taints.iter().any(|it| it["key"] != "node.kubernetes.io/not-ready");
+            if std::mem::replace(&mut node.is_barred, is_barred) {
+                self.changed.extend(std::mem::take(&mut self.unschedulable));
+            }
+        }
+    }
+
     pub fn server_changed(&mut self, change: Change<Server>) {
         match change {
             Change::Put(Server { metadata, status }) if status.state == resources::State::Scheduled => {
@@ -177,7 +225,7 @@ impl State {
                 }
                 let (mut seat, handled) = self.pods.get(&key).map(|old| (old.seat, old.handled)).unwrap_or_default();
                 if seat.is_none() {
-                    seat = pod.spec.node_name.strip_prefix("node-").and_then(|index| index.parse().ok());
+                    seat = index_of(&pod.spec.node_name);
                     seat =
                         seat.filter(|index| *index < self.nodes.len()).inspect(|index| self.nodes[*index].seat(&pod));
                 }
@@ -204,11 +252,10 @@ impl State {
         let Entry { pod, seat, handled } = self.pods.get_mut(key)?;
         let (version, scheduled) = (pod.metadata.resource_version, self.scheduled.get(key).copied());
         if pod.spec.node_name.is_empty() && seat.is_none() && !pod.metadata.is_terminating() {
-            let (ports, has_room) = (pod.host_ports(), |node: &Node| node.pods < self.pods_per_node);
-            *seat = self
-                .nodes
-                .iter()
-                .position(|node| has_room(node) && !ports.iter().any(|port| node.ports.contains(port)));
+            let (ports, is_tolerant) = (pod.host_ports(), pod.tolerates_all());
+            let has_room = |node: &Node| node.pods < self.pods_per_node && (is_tolerant || !node.is_barred);
+            let fits = |node: &Node| has_room(node) && !ports.iter().any(|port| node.ports.contains(port));
+            *seat = pod.preferred_nodes().chain(0..self.nodes.len()).find(|at| self.nodes.get(*at).is_some_and(fits));
             if let Some(index) = *seat {
                 self.nodes[index].seat(pod);
                 return Some(Task::Bind(node_name(index)));

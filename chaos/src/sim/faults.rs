@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::focus::{Fault, Focus};
 use super::process::{Process, Role, Trouble, Weather};
 use super::world::World;
-use super::{clients, pods, replicas};
+use super::{clients, node_pool, pods, replicas};
 use crate::history::{Reach, Revision};
 use crate::node::Nodes;
 use crate::workload::Pool;
@@ -250,6 +250,7 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
             sleep(Duration::from_secs(4)).await;
         }
         Fault::LoseNode => pods::lose_node(world).await?,
+        Fault::FlapNode => node_pool::flap(world, lasts).await?,
         Fault::Scale => {
             let (pool, size) = (world.pick(world.plan.fleets)?.0, world.between(0, servers * 3 / 4));
             order(format!("scale the {} to {size}", pool.name()));

@@ -26,6 +26,8 @@ pub(super) enum Focus {
     Crowd,
     /// Servers are recycled, while players join, fleets change and writes come late.
     Recycling,
+    /// Every node is emptied and replaced in turn.
+    Nodes,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +58,8 @@ pub(super) enum Fault {
     /// Every allocator's watch is silent for longer than its view may be trusted.
     Silence,
     LoseNode,
+    /// A node is cordoned, or not Ready, for a while.
+    FlapNode,
     Scale,
     RollOut,
     /// Only with a ledger: all at once, with whatever backlog there is.
@@ -163,6 +167,7 @@ impl Focus {
             (_, 8) => Self::Outages,
             (_, 9) => Self::Leaders,
             (_, 10) => Self::Silence,
+            (_, 11) => Self::Nodes,
             (_, 12) => Self::Pods,
             _ => Self::Everything,
         }
@@ -233,6 +238,24 @@ impl Focus {
                 match_ms: (100, 2000),
                 late_repeats: 0.4,
                 ..USUAL
+            },
+            Self::Nodes => Plan {
+                fleets: &[(Pool::Matches, 6), (Pool::Rooms, 2)],
+                match_ms: (300, 2000),
+                faults: &[
+                    Fault::FlapNode,
+                    Fault::FlapNode,
+                    Fault::Kill(Role::Allocator),
+                    Fault::Kill(Role::Controller),
+                    Fault::Freeze(Role::Controller),
+                    Fault::Partition,
+                    Fault::Store(Trouble::LateWrites),
+                    Fault::Store(Trouble::SlowWatch),
+                    Fault::Scale,
+                    Fault::RollOut,
+                ],
+                fault_share: 0.3,
+                ..aimed
             },
             Self::Crowd => {
                 Plan { fleets: &[(Pool::Rooms, 2)], seats: 100_000, rooms: Rooms::Idle, faults: &[], ..aimed }

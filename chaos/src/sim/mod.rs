@@ -7,6 +7,7 @@ mod focus;
 mod games;
 mod ledger;
 mod network;
+mod node_pool;
 mod play;
 mod pods;
 mod process;
@@ -23,6 +24,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use lanista_allocator::Allocator as _;
 use lanista_store::Scope;
 use tokio::time::{Instant, sleep};
@@ -119,7 +121,7 @@ fn simulate<T>(scenario: Scenario, run: impl AsyncFnOnce(&Arc<World>) -> T) -> i
 
 async fn play(world: &Arc<World>) -> Result<(), Unsettled> {
     let World { log, store, workload, scenario, .. } = &**world;
-    let settings = node::Settings { nodes: 2 + scenario.servers / 3, pods_per_node: 8, ..Default::default() };
+    let settings = node::Settings { nodes: node_pool::size(world), pods_per_node: 8, ..Default::default() };
     let nodes = Nodes::register(store.clone(), settings).await?;
     // The nodes only run the Pod. The game in it is ours, and says itself when it is Ready.
     nodes.set_game("game", Game::Hangs);
@@ -143,8 +145,10 @@ async fn play(world: &Arc<World>) -> Result<(), Unsettled> {
     (0..scenario.controllers).for_each(|_| replicas::start(world, Role::Controller, None));
 
     let calm = async {
-        sleep(scenario.length).await;
+        let upgrade = OptionFuture::from((scenario.focus == Focus::Nodes).then(|| node_pool::upgrade(world)));
+        let ((), upgraded) = futures::future::join(sleep(scenario.length), upgrade).await;
         world.calm.cancel();
+        upgraded.transpose()
     };
     let clients = async {
         match scenario.focus {
@@ -152,7 +156,7 @@ async fn play(world: &Arc<World>) -> Result<(), Unsettled> {
             _ => clients::run(world.clone()).await,
         }
     };
-    futures::future::join3(calm, clients, faults::run(world.clone(), nodes)).await;
+    futures::future::join3(calm, clients, faults::run(world.clone(), nodes)).await.0?;
     world.stragglers.close();
     settle(world).await?;
 

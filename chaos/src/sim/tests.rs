@@ -28,7 +28,7 @@ fn the_promises_hold_on_odd_seeds() {
 /// In each, an allocator has long had no news when it is asked.
 #[test]
 fn a_watch_that_was_not_heard_for_long_is_not_believed() {
-    hold(false, [1225, 1355, 1433]);
+    hold(false, [1225, 1355, 1433, 6463]);
 }
 
 #[test]
@@ -49,6 +49,7 @@ fn the_seeds_of_each_focus_reach_what_it_aims_at() {
         (Focus::Pods, ["FAULT replace the Pod", "FAULT delete the Pod"]),
         (Focus::Scaling, ["FAULT scale the matches to 0", "Shutdown"]),
         (Focus::Recycling, ["recycled 2 times", "calls Shutdown in match 3"]),
+        (Focus::Nodes, ["FAULT replace node-3, which is empty", ", closed"]),
         (Focus::Leaders, ["hold its rivals' writes", "leads until"]),
     ] {
         let (mut unseen, mut seeds) = (signs.to_vec(), SEEDS.filter(|seed| Focus::of(*seed) == focus));

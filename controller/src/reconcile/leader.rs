@@ -45,7 +45,10 @@ impl Leader {
         let sets = cache.sets_of(fleet);
         let mut all = Tally::default();
         sets.iter().for_each(|set| all.merge(&cache.members(set).tally));
-        let servers = sets.iter().flat_map(|set| cache.members(set).all()).filter(|server| server.is_removable());
+        // Their sets replace them unasked.
+        (all.moving, all.last_resorts) = (0, 0);
+        let servers = sets.iter().flat_map(|set| cache.members(set).all());
+        let servers = servers.filter(|server| server.is_removable() && !server.is_moving());
         let order = ScaleDownOrder { scheduling: fleet.spec.scheduling, priorities: &fleet.spec.priorities, cache };
         let removable = if with_removable { order.first(usize::MAX, servers) } else { Vec::new() };
         Some((all.totals(fleet.spec.template.spec()), removable))

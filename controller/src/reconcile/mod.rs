@@ -5,6 +5,7 @@
 //! A write's result enters the cache at once, so no reconciler acts on a view from before its own writes.
 
 mod cache;
+mod consolidation;
 mod events;
 mod fleet;
 mod gate;

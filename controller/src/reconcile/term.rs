@@ -108,6 +108,7 @@ impl Term {
             fleets.queues.spec.serve(workers, |key| fleets.sync(key)),
             fleets.queues.status.serve(STATUS_WORKERS, |key| fleets.report(key)),
             servers.keep_deadlines(),
+            servers.consolidate(),
             sample,
         );
     }

@@ -5,6 +5,7 @@ mod churn;
 mod confirmation;
 mod endings;
 mod fleets;
+mod nodes;
 mod rig;
 mod rollouts;
 mod servers;

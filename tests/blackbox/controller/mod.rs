@@ -1,6 +1,7 @@
 //! The controller on a real API server. Its rules of logic are tested in its crate, with the same rig.
 
 mod command;
+mod drain;
 mod kubernetes;
 pub(crate) mod replica;
 #[path = "../../../controller/tests/reconcile/rig.rs"]

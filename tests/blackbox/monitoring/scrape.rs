@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::server::Prometheus;
 use super::{autoscaler, dashboards, fleet, items, names, request, top};
 use crate::support::{
-    Cluster, Process, create, eventually, free_ports, http, lanista, metric, private_cluster, run, spawn,
+    Cluster, Process, create, eventually, free_ports, http, lanista, metric, patch, private_cluster, run, spawn,
 };
 
 struct Replica {
@@ -129,6 +129,10 @@ async fn prometheus_sees_the_known_values_through_a_load_and_a_change_of_leader(
         ("Desired", 16.0), ("Ready", 2.0), ("Allocated", 13.0), ("Reserved", 0.0), ("Ready servers", 2.0),
         ("Empty fleets", 1.0), ("Failing fleets", 1.0), ("Errors", 0.0), ("Leaders", 1.0), ("Standbys", 0.0),
     ]).await;
+
+    patch(&store, Kind::Node, "", "node-0", json!({ "spec": { "unschedulable": true } })).await;
+    let waiting = (r#"lanista_leaving_node_matches{node="node-0", reason="NodeCordoned"}"#, 13.0);
+    prometheus.shows(&[waiting, (r#"sum(lanista_gameservers_closed{fleet_name="arena"})"#, 10.0), AT_THE_END[7]]).await;
 
     dashboards::every_query_returns_data(&prometheus).await;
     names::agones_metrics_keep_their_types_and_labels(&prometheus).await;

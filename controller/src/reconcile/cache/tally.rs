@@ -47,11 +47,14 @@ impl Members {
     }
 }
 
-/// A server that is being deleted counts in `leaving` and nowhere else.
+/// A server that is being deleted counts in `leaving` alone, and one that must move to another node in `moving`.
 #[derive(Clone, Default)]
 pub struct Tally {
     states: [i32; State::ALL.len()],
     pub leaving: i32,
+    pub moving: i32,
+    /// Of those that are moving.
+    pub last_resorts: i32,
     players: Sum,
     counters: BTreeMap<String, Sum>,
     lists: BTreeMap<String, Sum>,
@@ -94,12 +97,24 @@ fn add_to(sums: &mut BTreeMap<String, Sum>, key: &str, part: Sum) {
 impl Tally {
     const fn new() -> Self {
         let players = Sum { servers: 0, parts: [0; 4] };
-        Self { states: [0; State::ALL.len()], leaving: 0, players, counters: BTreeMap::new(), lists: BTreeMap::new() }
+        Self {
+            states: [0; State::ALL.len()],
+            leaving: 0,
+            moving: 0,
+            last_resorts: 0,
+            players,
+            counters: BTreeMap::new(),
+            lists: BTreeMap::new(),
+        }
     }
 
     fn count(&mut self, server: &Server, sign: i32) {
         if server.is_leaving() {
             return self.leaving += sign;
+        }
+        if server.is_moving() {
+            self.last_resorts += sign * i32::from(server.is_last_resort());
+            return self.moving += sign;
         }
         self.states[server.state as usize] += sign;
         for (sums, usage) in [(&mut self.counters, &server.counters), (&mut self.lists, &server.lists)] {
@@ -117,6 +132,8 @@ impl Tally {
     pub fn merge(&mut self, other: &Self) {
         self.states = std::array::from_fn(|at| self.states[at] + other.states[at]);
         self.leaving += other.leaving;
+        self.moving += other.moving;
+        self.last_resorts += other.last_resorts;
         self.players.add(other.players);
         other.counters.iter().for_each(|(key, sum)| add_to(&mut self.counters, key, *sum));
         other.lists.iter().for_each(|(key, sum)| add_to(&mut self.lists, key, *sum));
@@ -148,8 +165,8 @@ impl Tally {
         }
         let Aggregate { count, capacity, .. } = self.players.aggregate();
         Totals {
-            replicas: self.replicas(),
-            ready_replicas: self.of(State::Ready),
+            replicas: self.replicas() + self.moving,
+            ready_replicas: self.of(State::Ready) + self.last_resorts,
             reserved_replicas: self.of(State::Reserved),
             allocated_replicas: self.of(State::Allocated),
             players: (template.players.is_some() || self.players.servers > 0)

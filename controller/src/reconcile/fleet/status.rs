@@ -25,14 +25,14 @@ pub fn status(fleet: &Fleet, cache: &Cache, allocations: i64, trouble: Option<Tr
     } else {
         replicas
     };
-    let available = match all.working() >= needed.max(replicas.min(1)) {
+    let available = match all.working() + all.last_resorts >= needed.max(replicas.min(1)) {
         true => Condition::new("Available", true, "EnoughServers", ""),
         false => {
             Condition::new("Available", false, "TooFewServers", "Too few servers are Ready, Reserved or Allocated")
         }
     };
 
-    let sized = all.replicas() == all.working() && all.replicas() == replicas.max(all.busy());
+    let sized = all.moving == 0 && all.replicas() == all.working() && all.replicas() == replicas.max(all.busy());
     let of_old = |count: fn(&Tally) -> i32| old.iter().map(|set| count(&cache.members(set).tally)).sum::<i32>();
     let (outdated, in_use) = (of_old(Tally::replicas), of_old(Tally::busy));
     let remaining = match outdated {
@@ -55,7 +55,10 @@ pub fn status(fleet: &Fleet, cache: &Cache, allocations: i64, trouble: Option<Tr
     FleetStatus {
         totals: all.totals(fleet.spec.template.spec()),
         allocations: fleet.status.allocations.max(allocations),
-        updated_replicas: active.as_ref().map_or(0, |set| cache.members(set).tally.replicas()),
+        updated_replicas: active.as_ref().map_or(0, |set| {
+            let tally = &cache.members(set).tally;
+            tally.replicas() + tally.moving
+        }),
         label_selector: format!("{}={}", keys::FLEET, fleet.key.name),
         observed_generation: generation,
         conditions: [available, progressing, failure].map(|new| new.following(before, generation, now)).into(),

@@ -27,6 +27,8 @@ pub struct Gauges {
     lists: IntGaugeVec,
     failing: IntGaugeVec,
     nodes: IntGaugeVec,
+    closed: IntGaugeVec,
+    awaited: IntGaugeVec,
 }
 
 impl Gauges {
@@ -58,12 +60,35 @@ impl Gauges {
                 &["name", "namespace", "reason"],
             )?,
             nodes: gauge("agones_nodes_count", "Nodes without and with servers", &["empty"])?,
+            closed: gauge(
+                "lanista_gameservers_closed",
+                "Servers that take no new players",
+                &["fleet_name", "namespace", "reason", "type"],
+            )?,
+            awaited: gauge(
+                "lanista_leaving_node_matches",
+                "Matches for which a node that is leaving waits",
+                &["node", "reason"],
+            )?,
         })
     }
 
-    fn vectors(&self) -> [&IntGaugeVec; 9] {
-        let Self { servers, players, player_room, replicas, rollout, counters, lists, failing, nodes, .. } = self;
-        [servers, players, player_room, replicas, rollout, counters, lists, failing, nodes]
+    fn vectors(&self) -> [&IntGaugeVec; 11] {
+        let Self {
+            servers,
+            players,
+            player_room,
+            replicas,
+            rollout,
+            counters,
+            lists,
+            failing,
+            nodes,
+            closed,
+            awaited,
+            ..
+        } = self;
+        [servers, players, player_room, replicas, rollout, counters, lists, failing, nodes, closed, awaited]
     }
 
     fn read(&self, cache: &Cache) {
@@ -75,6 +100,13 @@ impl Gauges {
         for server in cache.servers.values() {
             let (fleet, namespace) = (fleet_label(server), server.key.namespace.as_str());
             counts.entry((fleet, namespace)).or_default()[server.state as usize] += 1;
+            if let Some(reason) = server.closed.filter(|_| !server.is_leaving()) {
+                self.closed.with_label_values(&[fleet, namespace, reason.as_str(), server.state.as_str()]).inc();
+                let leaving = cache.node(&server.node).and_then(|node| node.leaving);
+                if let Some(reason) = leaving.filter(|_| server.state.is_protected()) {
+                    self.awaited.with_label_values(&[&server.node, reason.as_str()]).inc();
+                }
+            }
             if let Some(players) = server.players.filter(|players| players.capacity > 0 || players.count > 0) {
                 let labels = [fleet, namespace, &server.key.name];
                 self.players.with_label_values(&labels).set(players.count);

@@ -2,7 +2,7 @@
 
 use lanista_api::keys::READY_CONTAINER_ID;
 use lanista_api::resources::{PortPolicy, State, StatusPort};
-use lanista_api::{admission, keys};
+use lanista_api::{Closed, admission, keys};
 use lanista_store::{Dependents, Expected, Part, StoreError};
 use serde_json::{Value, json};
 
@@ -71,10 +71,10 @@ impl Action<'_> {
         Ok(())
     }
 
-    /// Returns the refusal, if it is one that may pass.
-    pub async fn create_pod(&self) -> Result<Option<Trouble>, StoreError> {
+    /// Returns the refusal, if it is one that may pass. The scheduler is asked to prefer these `nodes`.
+    pub async fn create_pod(&self, nodes: &[String]) -> Result<Option<Trouble>, StoreError> {
         let (Context { informer, writer, settings, .. }, server) = (self.context, self.server);
-        let created = match pod::build(&self.defaulted(), &settings.sidecar) {
+        let created = match pod::build(&self.defaulted(), &settings.sidecar).and_then(|it| pod::prefer(it, nodes)) {
             Ok(pod) => writer.create::<Pod>(&server.key.namespace, &pod).await,
             Err(why) => Err(StoreError::Invalid(why.to_string())),
         };
@@ -176,7 +176,8 @@ impl Action<'_> {
         Ok(())
     }
 
-    pub async fn close(&self, reason: &str) -> Written {
+    pub async fn close(&self, reason: Closed) -> Written {
+        let reason = reason.as_str();
         self.patch_fact(json!({ "metadata": { "labels": { keys::CLOSED: reason } } })).await?;
         self.say(self.server.state, &format!("Closed to new players: {reason}"));
         Ok(())

@@ -22,6 +22,7 @@ use self::deadlines::Deadlines;
 use self::step::{Facts, Step};
 use super::Context;
 use super::cache::{Cache, Edit};
+use super::consolidation::Consolidation;
 use super::events::Events;
 use super::informer::Handler;
 use super::queue::{Queue, Synced};
@@ -36,6 +37,7 @@ pub(super) struct Servers {
     pub queue: Queue,
     context: Context,
     sets: Arc<Sets>,
+    consolidation: Mutex<Consolidation>,
     /// For each server whose Pod has been refused: how often, and when to ask again.
     refusals: Mutex<BTreeMap<Key, (u32, Instant)>>,
     /// The servers that are being deleted, and whose Pod the watch has shown to go. Nobody need ask for those Pods.
@@ -70,11 +72,9 @@ impl Handler for Servers {
     }
 
     fn node(&self, edit: &Edit<Node>, cache: &Cache) {
-        if let Some(node) = &edit.new
-            && edit.old.as_ref().is_none_or(|old| old.addresses != node.addresses)
-            && let Some(residents) = cache.residents(&node.key.name)
-        {
-            residents.keys.iter().for_each(|key| self.queue.add(key));
+        let [old, new] = [&edit.old, &edit.new].map(|node| node.as_ref().map(|node| (&node.addresses, node.leaving)));
+        if let Some(node) = edit.both().last().filter(|_| old != new) {
+            self.wake_residents(&node.key.name, cache);
         }
     }
 }
@@ -82,7 +82,22 @@ impl Handler for Servers {
 impl Servers {
     pub fn new(context: Context, queue: Queue, sets: Arc<Sets>, events: Events) -> Self {
         let deadlines = Mutex::new(Deadlines::new(Instant::now()));
-        Self { queue, context, sets, refusals: Mutex::default(), podless: Mutex::default(), deadlines, events }
+        let (consolidation, refusals, podless) = Default::default();
+        Self { queue, context, sets, consolidation, refusals, podless, deadlines, events }
+    }
+
+    fn wake_residents(&self, node: &str, cache: &Cache) {
+        cache.residents(node).into_iter().flat_map(|residents| &residents.keys).for_each(|key| self.queue.add(key));
+    }
+
+    /// Never ends.
+    pub async fn consolidate(&self) {
+        loop {
+            tokio::time::sleep(Consolidation::PERIOD).await;
+            let cache = self.context.informer.cache();
+            let changed = self.consolidation.lock().advance(&cache, Instant::now());
+            changed.iter().for_each(|node| self.wake_residents(node, &cache));
+        }
     }
 
     /// Never ends.
@@ -112,7 +127,8 @@ impl Servers {
         match (step, pod) {
             (Step::Wait(time), _) => return Ok(time.into_iter().chain(again).min()),
             (Step::CreatePod, _) => {
-                return Ok(action.create_pod().await?.map(|trouble| self.refused(&action, trouble)));
+                let nodes = self.consolidation.lock().targets(&server);
+                return Ok(action.create_pod(&nodes).await?.map(|trouble| self.refused(&action, trouble)));
             }
             (Step::End(state, cause), pod) => {
                 // An end that would befall an Allocated server too is a fact. Any other must lose to an allocation.
@@ -139,7 +155,18 @@ impl Servers {
         let node = pod.and_then(|pod| cache.node(&pod.node)).map(|node| &**node);
         let is_owed_a_pod = pod.is_none() && self.sets.owes_pod(server, cache);
         let retry_at = self.refusals.lock().get(&server.key).map(|(_, at)| *at);
-        Facts { server, pod, node, is_owed_a_pod, retry_at, deadlines: &self.deadlines, now: Instant::now() }.next()
+        let is_consolidated = self.consolidation.lock().moves(server);
+        Facts {
+            server,
+            pod,
+            node,
+            is_consolidated,
+            is_owed_a_pod,
+            retry_at,
+            deadlines: &self.deadlines,
+            now: Instant::now(),
+        }
+        .next()
     }
 
     /// Notes a refusal that may pass, and returns how long to wait.

@@ -65,6 +65,18 @@ pub fn build(object: &Value, sidecar: &SidecarSettings) -> Result<Value, Templat
     Ok(json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec }))
 }
 
+/// A preference, since a Pod that must wait for a node would have the cluster autoscaler add one.
+pub fn prefer(mut pod: Value, nodes: &[String]) -> Result<Value, TemplateError> {
+    if let Some(spec) = pod["spec"].as_object_mut().filter(|_| !nodes.is_empty()) {
+        let affinity = child(child(spec, "affinity")?, "nodeAffinity")?;
+        // A term can name only one node.
+        let term = |node| json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": [node] }] });
+        list(affinity, "preferredDuringSchedulingIgnoredDuringExecution")?
+            .extend(nodes.iter().map(|node| json!({ "weight": 100, "preference": term(node) })));
+    }
+    Ok(pod)
+}
+
 fn field<'a>(parent: &'a mut Object, name: &str, empty: Value) -> &'a mut Value {
     let value = parent.entry(name).or_insert(Value::Null);
     if value.is_null() {

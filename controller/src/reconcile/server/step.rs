@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lanista_api::Closed;
 use lanista_api::resources::{NodeAddress, State};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -29,7 +30,7 @@ pub enum Step {
     /// Go to a terminal state because of the Pod or its node.
     End(State, Trouble),
     /// Set the label `closed` to this reason.
-    Close(&'static str),
+    Close(Closed),
     Reopen,
     /// Shut down an allocation that the game did not confirm in time.
     Reclaim,
@@ -60,6 +61,8 @@ pub(super) struct Facts<'a> {
     pub pod: Option<&'a Pod>,
     /// The Pod's node.
     pub node: Option<&'a Node>,
+    /// Its node is being freed of idle servers.
+    pub is_consolidated: bool,
     /// This leader created the server, already Starting, and has yet to create its Pod.
     pub is_owed_a_pod: bool,
     /// When to ask again for a Pod that was refused.
@@ -97,7 +100,8 @@ impl Facts<'_> {
         }
         let reason = self.why_closed();
         // Before any ending, since one that depends on the server being idle can lose its race.
-        if let Some(reason) = reason.filter(|_| reason != server.closed.as_deref() && !server.is_new()) {
+        let is_due = |reason: &Closed| Some(*reason) != server.closed && (reason.is_for_its_node() || !server.is_new());
+        if let Some(reason) = reason.filter(is_due) {
             return Step::Close(reason);
         }
         let step = match (&server.dev_address, self.pod) {
@@ -105,19 +109,31 @@ impl Facts<'_> {
             (None, None) => self.without_pod(),
             (None, Some(pod)) => self.ending(pod).unwrap_or_else(|| self.with_pod(pod)),
         };
-        match (&server.ack, step) {
-            (_, Step::Wait(_)) if reason.is_none() && server.closed.is_some() => Step::Reopen,
+        let step = match (&server.ack, step) {
             (Some(Ack { confirmed: true, .. }), Step::Wait(_)) => Step::SettleAck,
             (Some(Ack { since, timeout, .. }), Step::Wait(_)) if server.state == State::Allocated => {
                 self.time_left(*since, *timeout).map_or(Step::Reclaim, |left| Step::Wait(Some(left)))
             }
             (_, step) => step,
+        };
+        match step {
+            Step::Wait(time) if reason.is_none() && server.closed.is_some() => {
+                let held = self.node.map(Node::reopens_at).filter(|at| self.now < *at).map(|at| at - self.now);
+                held.map_or(Step::Reopen, |held| Step::Wait(Some(held.min(time.unwrap_or(held)))))
+            }
+            step => step,
         }
     }
 
     /// Why the server should take no new players, if there is a reason.
-    fn why_closed(&self) -> Option<&'static str> {
-        self.pod.is_some_and(|pod| pod.terminating).then_some("PodDeleted")
+    fn why_closed(&self) -> Option<Closed> {
+        let server = self.server;
+        match (self.pod?.terminating, self.node) {
+            (true, _) => Some(Closed::PodDeleted),
+            (false, Some(node)) => node.leaving.or(self.is_consolidated.then_some(Closed::Consolidating)),
+            // A node that went as it said it would has not come back. Its Pods go a little later.
+            (false, None) => server.closed.filter(|it| it.is_for_its_node()).map(|_| Closed::NodeTerminating),
+        }
     }
 
     /// For a deadline that can end the server. `None` once it has passed.

@@ -170,6 +170,7 @@ fn next_state(state: State, annotations: Value, change: Value) -> Option<State> 
         server: &server,
         pod: Some(&pod),
         node: Some(&node),
+        is_consolidated: false,
         is_owed_a_pod: false,
         retry_at: None,
         deadlines: &Deadlines::new(Instant::now()).into(),

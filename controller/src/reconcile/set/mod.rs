@@ -84,6 +84,18 @@ impl Handler for Sets {
             }
             self.note_start(new, cache);
         }
+        if let Some(set) = edit.both().last().and_then(|server| cache.set_of(server)) {
+            let (old, new, now) = (edit.old.as_deref(), edit.new.as_deref(), Instant::now());
+            let mut progress = self.progress(set);
+            progress.follow_move(old, new, cache.members(set).tally.moving, now);
+            if let Some(new) = new.filter(|new| new.is_moving() && !old.is_some_and(Server::is_moving))
+                && let Some(node) = cache.pod_of(new).and_then(|pod| cache.node(&pod.node))
+                && node.leaving.is_some()
+                && new.starting_since > Some(node.since)
+            {
+                progress.misplaced(new, now);
+            }
+        }
         edit.both().filter_map(|server| cache.set_of(server)).for_each(|set| self.wake(set));
     }
 
@@ -194,7 +206,7 @@ impl Sets {
             self.wake(set);
         }
         let settings = &self.context.settings;
-        let plan = plan::plan(set, cache, progress.expected(), &settings.limits, settings.clock.now());
+        let plan = plan::plan(set, cache, progress.underway(), &settings.limits, settings.clock.now());
         let (create, again) = progress.begin_batch(plan.create, now);
         Some(Plan { create, expires: plan.expires.into_iter().chain(again).min(), ..plan })
     }

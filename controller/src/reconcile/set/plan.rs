@@ -24,8 +24,23 @@ pub struct Plan {
     pub expires: Option<Duration>,
 }
 
-/// `expected` counts servers that were asked for and may yet appear. Only a set that shrinks walks its members.
-pub fn plan(set: &Set, cache: &Cache, expected: usize, limits: &Limits, now: Timestamp) -> Plan {
+/// What a set's servers do not show.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Underway {
+    /// Servers that were asked for and may yet appear.
+    pub expected: usize,
+    /// How many of the servers that are moving have had a replacement become Ready.
+    pub replaced: usize,
+}
+
+/// Only a set that shrinks walks its members.
+pub fn plan(
+    set: &Set,
+    cache: &Cache,
+    Underway { expected, replaced }: Underway,
+    limits: &Limits,
+    now: Timestamp,
+) -> Plan {
     let members = cache.members(set);
     let count = |number: i32| usize::try_from(number).unwrap_or(0);
     let stay = |server: &Server| {
@@ -42,8 +57,17 @@ pub fn plan(set: &Set, cache: &Cache, expected: usize, limits: &Limits, now: Tim
     let excess = live.saturating_sub(wanted).min(idle).min(limits.deletions_per_batch.saturating_sub(remove.len()));
     if excess > 0 {
         let is_live = |server: &Server| !server.state.is_terminal() || stay(server).is_some();
-        let candidates = members.all().filter(|server| server.is_removable() && is_live(server));
+        let candidates = members.all().filter(|server| server.is_removable() && !server.is_moving() && is_live(server));
         remove.extend(ScaleDownOrder::of(set, cache).first(excess, candidates));
+    }
+    // Those that are moving stay while the set is short of Ready servers. Under load it always is, so each goes too
+    // once a server that was made after it was closed has been Ready.
+    let (moving, short) = (count(members.tally.moving), wanted.saturating_sub(count(members.tally.working())));
+    let moved = moving.saturating_sub(short).max(replaced.min(moving));
+    if moved > 0 {
+        let mut candidates: Vec<_> = members.all().filter(|server| server.is_moving()).collect();
+        candidates.sort_by_key(|server| (server.is_last_resort(), server.closed, &server.node));
+        remove.extend(candidates.into_iter().take(moved).cloned());
     }
     remove.truncate(limits.deletions_per_batch);
     let missing = if set.metadata.is_terminating() { 0 } else { wanted.saturating_sub(live + expected) };

@@ -7,6 +7,7 @@ use lanista_api::resources::State;
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
+use super::plan::Underway;
 use super::trial::Trial;
 use crate::reconcile::view::{Server, Trouble};
 
@@ -30,6 +31,8 @@ pub struct Progress {
     retired: BTreeSet<String>,
     /// Why this leader is ending each of these.
     causes: BTreeMap<String, Trouble>,
+    /// While servers are moving: when the latest was closed, and how many that were made since have been Ready.
+    replacements: Option<(Instant, usize)>,
     /// A server of the latest batch was refused, so the rest of it is not tried.
     is_batch_refused: bool,
     /// A webhook refuses servers that come with their host ports.
@@ -48,6 +51,32 @@ impl Progress {
 
     pub fn expected(&self) -> usize {
         self.expected.len()
+    }
+
+    pub fn underway(&self) -> Underway {
+        Underway { expected: self.expected(), replaced: self.replacements.map_or(0, |(_, ready)| ready) }
+    }
+
+    /// Follows a change to a server, after which `moving` of the set's servers are moving.
+    pub fn follow_move(&mut self, old: Option<&Server>, new: Option<&Server>, moving: i32, now: Instant) {
+        let [was_moving, is_moving] = [old, new].map(|server| server.is_some_and(Server::is_moving));
+        let (since, ready) = self.replacements.get_or_insert((now, 0));
+        match (was_moving, is_moving) {
+            (false, true) => *since = now,
+            (true, false) => *ready = ready.saturating_sub(1),
+            (false, false) => {
+                let is_up = new.is_some_and(|new| !new.state.is_before_ready() && !new.state.is_terminal());
+                *ready += usize::from(is_up && old.and_then(|old| old.starting_since) >= Some(*since));
+            }
+            (true, true) => {}
+        }
+        self.replacements.take_if(|_| moving == 0);
+    }
+
+    /// A new server was put on a node that was leaving already. Its replacement may well be too, so they are slowed.
+    pub fn misplaced(&mut self, server: &Server, now: Instant) {
+        let why = "its Pod was put on a node that is leaving: see its tolerations and nodeName";
+        self.backoff.fail(Trouble::new("NodeLeaving", why).of(server), now);
     }
 
     pub fn owes_pod(&self, server: &str) -> bool {
@@ -179,7 +208,7 @@ impl Progress {
                 self.trial.ready(name, now);
             }
             // Being Ready is no news from a template that crashes after that.
-            if old.starting_since.is_some() && self.trial.cause().is_none() {
+            if old.starting_since.is_some() && self.trial.cause().is_none() && !new.is_moving() {
                 self.backoff.reset();
             }
         } else if self.trial.leave(name) {

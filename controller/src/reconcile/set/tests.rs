@@ -23,7 +23,7 @@ fn informer(spec: Value, servers: Vec<Server>) -> (Set, Informer) {
 
 fn planned(spec: Value, servers: Vec<Server>, limits: Limits) -> Plan {
     let (set, informer) = informer(spec, servers);
-    plan(&set, &informer.cache(), 0, &limits, NOW.parse::<Timestamp>().unwrap())
+    plan(&set, &informer.cache(), Default::default(), &limits, NOW.parse::<Timestamp>().unwrap())
 }
 
 fn removed(spec: Value, servers: Vec<Server>) -> Vec<String> {

@@ -3,17 +3,19 @@
 mod fingerprint;
 mod node;
 mod pod;
+mod resources;
 mod server;
 
 use std::ops::Deref;
 
-use lanista_api::resources::{self, ObjectMeta};
+use lanista_api::resources::{self as api, ObjectMeta};
 use lanista_api::{Key, Kind, Version};
 use lanista_store::Scope;
 
 use self::fingerprint::Fingerprint;
 pub(super) use self::node::Node;
 pub(super) use self::pod::{CONTAINER, Phase, Pod, ROLE, SIDECAR};
+pub(super) use self::resources::Resources;
 pub(crate) use self::server::Server;
 pub(super) use self::server::{Ack, ERRORED_AT, is_our_finalizer, marks};
 
@@ -84,8 +86,8 @@ pub(super) struct Group<T> {
     pub object: std::sync::Arc<T>,
 }
 
-pub(super) type Fleet = Group<resources::Fleet>;
-pub(super) type Set = Group<resources::GameServerSet>;
+pub(super) type Fleet = Group<api::Fleet>;
+pub(super) type Set = Group<api::GameServerSet>;
 
 impl Set {
     /// Whether it is there to run the Fleet's present template.
@@ -104,11 +106,11 @@ impl<T> Deref for Group<T> {
 
 macro_rules! group_view {
     ($kind:ident) => {
-        impl View for Group<resources::$kind> {
+        impl View for Group<api::$kind> {
             const KIND: Kind = Kind::$kind;
 
             fn decode(object: &[u8]) -> serde_json::Result<Self> {
-                let object: resources::$kind = serde_json::from_slice(object)?;
+                let object: api::$kind = serde_json::from_slice(object)?;
                 Ok(Self {
                     key: object.metadata.key(),
                     fingerprint: Fingerprint::of(&object.spec.template),

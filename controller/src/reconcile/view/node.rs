@@ -1,13 +1,33 @@
-//! A node and its addresses.
+//! A node: its addresses, its size, and whether it is leaving.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use lanista_api::resources::{NodeAddress, ObjectMeta};
-use lanista_api::{Key, Kind, Version};
+use lanista_api::{Closed, Key, Kind, Version};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::View;
+use super::{Resources, View};
+
+/// The taints by which a node's removal is announced: by the cluster autoscaler, by Karpenter from 1.0 and before it,
+/// by GKE, by the AWS Node Termination Handler, and by Kubernetes for a machine that has been shut down.
+const REMOVAL_TAINTS: [&str; 9] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/spot-itn",
+    "aws-node-termination-handler/asg-lifecycle-termination",
+    "aws-node-termination-handler/scheduled-maintenance",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.kubernetes.io/out-of-service",
+];
+/// How long the servers of a node that has flapped stay closed. It doubles with each flap, this often.
+const HOLD: Duration = Duration::from_secs(15);
+const DOUBLINGS: u32 = 3;
+/// After this long in service, a node's flaps are forgotten.
+const STEADY: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -19,6 +39,14 @@ pub struct Node {
     pub addresses: Vec<NodeAddress>,
     /// When this process first saw these addresses.
     pub addresses_since: Instant,
+    pub allocatable: Resources,
+    /// Why it should get no new match, if it should not.
+    pub leaving: Option<Closed>,
+    /// When this process saw it begin or cease to leave.
+    pub since: Instant,
+    /// How often it has come back lately. To be uncordoned once is no flap.
+    flaps: u32,
+    has_returned: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,6 +60,7 @@ struct Stored {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Spec {
+    unschedulable: bool,
     taints: Vec<Taint>,
 }
 
@@ -45,9 +74,24 @@ struct Taint {
 #[serde(default)]
 struct Status {
     addresses: Vec<NodeAddress>,
+    allocatable: Resources,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 impl Node {
+    /// From when the servers that were closed for it may open again.
+    pub fn reopens_at(&self) -> Instant {
+        let doublings = self.flaps.checked_sub(1);
+        self.since + doublings.map_or(Duration::ZERO, |times| HOLD * (1 << times.min(DOUBLINGS)))
+    }
+
     /// The address that players are given.
     pub fn address(&self) -> Option<&str> {
         let usable = |entry: &&NodeAddress| match entry.kind.ends_with("IP") {
@@ -70,7 +114,21 @@ impl View for Node {
 
     fn decode(object: &[u8]) -> serde_json::Result<Self> {
         let Stored { metadata, spec, status } = serde_json::from_slice(object)?;
+        let leaving = match () {
+            () if metadata.is_terminating() || spec.taints.iter().any(|it| REMOVAL_TAINTS.contains(&&*it.key)) => {
+                Some(Closed::NodeTerminating)
+            }
+            () if status.conditions.iter().any(|it| it.r#type == "Ready" && it.status != "True") => {
+                Some(Closed::NodeNotReady)
+            }
+            () => spec.unschedulable.then_some(Closed::NodeCordoned),
+        };
         Ok(Self {
+            allocatable: status.allocatable,
+            leaving,
+            since: Instant::now(),
+            flaps: 0,
+            has_returned: false,
             key: metadata.key(),
             version: metadata.resource_version,
             terminating: metadata.is_terminating(),
@@ -97,5 +155,56 @@ impl View for Node {
         if self.addresses == old.addresses {
             self.addresses_since = old.addresses_since;
         }
+        (self.flaps, self.has_returned) = (old.flaps, old.has_returned);
+        match (old.leaving, self.leaving) {
+            (Some(why), None) => {
+                self.flaps += u32::from(old.has_returned || why != Closed::NodeCordoned);
+                self.has_returned = true;
+            }
+            (None, Some(_)) if old.since.elapsed() >= STEADY => (self.flaps, self.has_returned) = (0, false),
+            (None, Some(_)) => {}
+            _ => self.since = old.since,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::reconcile::fixtures::view;
+
+    fn node(object: Value) -> Node {
+        view(json!({}), object)
+    }
+
+    #[test]
+    fn the_gravest_reason_to_leave_counts() {
+        let ready = |status| json!({ "conditions": [{ "type": "Ready", "status": status }] });
+        let tainted = |key| json!({ "unschedulable": true, "taints": [{ "key": key }] });
+        for (spec, status, leaving) in [
+            (json!({ "taints": [{ "key": "DeletionCandidateOfClusterAutoscaler" }] }), ready("True"), None),
+            (tainted("node.kubernetes.io/unschedulable"), ready("True"), Some(Closed::NodeCordoned)),
+            (tainted("node.kubernetes.io/unreachable"), ready("Unknown"), Some(Closed::NodeNotReady)),
+            (tainted("karpenter.sh/disrupted"), ready("False"), Some(Closed::NodeTerminating)),
+        ] {
+            assert_eq!(node(json!({ "spec": spec, "status": status })).leaving, leaving, "{spec}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_flap_holds_its_servers_closed_for_longer_until_it_has_been_steady() {
+        let mut now = node(json!({}));
+        let mut flap = || {
+            for cordoned in [true, false] {
+                let old = std::mem::replace(&mut now, node(json!({ "spec": { "unschedulable": cordoned } })));
+                now.inherit(&old);
+            }
+            (now.reopens_at() - Instant::now()).as_secs()
+        };
+        assert_eq!([(); 6].map(|()| flap()), [0, 15, 30, 60, 120, 120]);
+        tokio::time::sleep(STEADY).await;
+        assert_eq!(flap(), 0);
     }
 }

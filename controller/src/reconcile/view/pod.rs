@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tokio::time::Instant;
 
-use super::{Owner, Trouble, View};
+use super::{Owner, Resources, Trouble, View};
 
 /// The label that every game server's Pod has, and its value.
 pub const ROLE: (&str, &str) = ("agones.dev/role", "gameserver");
@@ -25,6 +25,7 @@ pub struct Pod {
     pub server: String,
     pub terminating: bool,
     pub node: String,
+    pub requests: Resources,
     pub ips: Vec<String>,
     /// When this process first saw it with an IP.
     pub ips_since: Option<Instant>,
@@ -73,7 +74,25 @@ struct Spec {
     node_name: String,
     restart_policy: String,
     #[serde(deserialize_with = "null_as_default")]
-    containers: Vec<Container>,
+    containers: Vec<ContainerSpec>,
+    #[serde(deserialize_with = "null_as_default")]
+    init_containers: Vec<ContainerSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerSpec {
+    name: String,
+    restart_policy: Option<IgnoredAny>,
+    #[serde(deserialize_with = "null_as_default")]
+    resources: Requirements,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    #[serde(deserialize_with = "null_as_default")]
+    requests: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,7 +165,9 @@ impl View for Pod {
     fn decode(object: &[u8]) -> serde_json::Result<Self> {
         let Stored { metadata, spec, status } = serde_json::from_slice(object)?;
         let game = status.container_statuses.iter().find(|game| metadata.annotation(CONTAINER) == Some(&game.name));
+        let sidecars = spec.init_containers.iter().filter(|container| container.restart_policy.is_some());
         Ok(Self {
+            requests: Resources::of_pod(sidecars.chain(&spec.containers).map(|it| it.resources.requests)),
             key: metadata.key(),
             version: metadata.resource_version,
             server: Owner::of(&metadata, Kind::GameServer).map(|owner| owner.uid).unwrap_or_default(),

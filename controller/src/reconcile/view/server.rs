@@ -9,7 +9,7 @@ use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, Place};
 use lanista_api::resources::{
     Counter, GameServer, NodeAddress, ObjectMeta, PlayerTotals, Port, PriorityKind, State, TemplateMeta,
 };
-use lanista_api::{Key, Kind, Version, keys};
+use lanista_api::{Closed, Key, Kind, Version, keys};
 use tokio::time::Instant;
 
 use super::{Owner, View};
@@ -49,8 +49,7 @@ pub(crate) struct Server {
     pub(in crate::reconcile) is_in_match: bool,
     /// Present if its Pod has a supervisor.
     pub(in crate::reconcile) max_matches: Option<i32>,
-    /// The value of its label `closed`.
-    pub(in crate::reconcile) closed: Option<String>,
+    pub(in crate::reconcile) closed: Option<Closed>,
     /// Present if a ledger may hold newer changes than these. Only its owner there can then end the server.
     pub(in crate::reconcile) enrolled: Option<Place>,
     /// Its `state` has been asked of that owner, who has yet to decide.
@@ -109,6 +108,16 @@ impl Server {
         self.terminating || self.state == State::Shutdown
     }
 
+    /// Whether it is idle on a node that is leaving. Its set keeps it only until another is Ready.
+    pub(in crate::reconcile) fn is_moving(&self) -> bool {
+        self.closed.is_some_and(Closed::is_for_its_node) && self.is_removable() && !self.state.is_terminal()
+    }
+
+    /// Whether it is closed, and may yet go to a request that no open server matches.
+    pub(in crate::reconcile) fn is_last_resort(&self) -> bool {
+        self.state == State::Ready && self.closed.is_some_and(Closed::can_host)
+    }
+
     /// Whether it has never been Ready. One that is between two matches is Scheduled too.
     pub(in crate::reconcile) fn is_new(&self) -> bool {
         self.state.is_before_ready() && self.matches == 0
@@ -141,7 +150,7 @@ impl View for Server {
         let claim = metadata.annotation(CLAIM).and_then(|text| text.parse::<Claim>().ok());
         let claim = claim.filter(|claim| Some(claim.place) == enrolled && !status.state.is_terminal());
         let (state, now) = (claim.map_or(status.state, |claim| claim.state), Instant::now());
-        let closed = metadata.label(keys::CLOSED).map(String::from);
+        let closed = metadata.label(keys::CLOSED).map(Closed::of);
         let seats = |count: i64, capacity: i64| Counter {
             count,
             capacity: if closed.is_some() { capacity.min(count) } else { capacity },
