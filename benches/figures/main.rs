@@ -38,6 +38,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("memory", |report| Box::pin(allocation::memory::run(report))),
     ("faults", |report| Box::pin(faults::run(report))),
     ("sidecar", |report| Box::pin(sidecar::run(report))),
+    ("sidecars", |report| Box::pin(sidecar::crowd(report))),
     ("controller", |report| Box::pin(controller::run(report))),
     ("controller-large", |report| Box::pin(controller::run_large(report))),
     ("tls", |report| Box::pin(tls::run(report))),

@@ -1,4 +1,4 @@
-//! The sidecar's memory, and the time from the SDK's Ready call until an allocator could use the server.
+//! The sidecar's memory, its cost to the API server, and the time from the SDK's Ready call until an allocator could use the server.
 
 use std::time::{Duration, Instant};
 
@@ -90,4 +90,59 @@ pub async fn run(report: &mut Report) {
     let support::Memory { peak, private, .. } = support::memory(sidecar.pid());
     report.check("the sidecar's resident memory, at its peak", format!("{peak:.1} MB"), "at most 12", peak <= 12.0);
     report.check("its private memory", format!("{private:.1} MB"), "at most 3", private <= 3.0);
+}
+
+/// The API server's memory in use after a collection, in bytes, and its CPU time so far, in seconds.
+async fn api_server_usage(cluster: &support::Cluster) -> (f64, f64) {
+    let get = async |path| cluster.request("GET", path, &Value::Null).await.unwrap().1;
+    get("/debug/pprof/heap?gc=1").await;
+    let page = get("/metrics").await;
+    let read = |name: &str| -> f64 {
+        page.as_str()
+            .unwrap()
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+            .unwrap()
+    };
+    (read("go_memstats_heap_inuse_bytes") + read("go_memstats_stack_inuse_bytes"), read("process_cpu_seconds_total"))
+}
+
+/// What sidecars that only watch cost the API server. Each has a connection of its own.
+pub async fn crowd(report: &mut Report) {
+    let (count, rest) = report.size((3000, Duration::from_secs(20)), (50, Duration::from_secs(1)));
+    let cluster = support::durable_cluster().await;
+    let store = cluster.store().await.unwrap();
+    support::load_servers(&store, "default", support::ready_servers("blue", count, 40)).await;
+    let servers = support::list(&store, Kind::GameServer, "default").await;
+    let at_rest = async || {
+        let (memory, before) = api_server_usage(&cluster).await;
+        tokio::time::sleep(rest).await;
+        (memory, before, api_server_usage(&cluster).await.1)
+    };
+    let (first, second) = servers.split_at(count / 2);
+    let write =
+        async |servers: &[Value]| bare_writes(&store, &servers[..count / 3], 40, |_| allocation_patch()).await.elapsed;
+    let (alone, without) = (write(first).await, at_rest().await);
+
+    let mut links = tokio::task::JoinSet::new();
+    let connect = async |server: &Value| {
+        let own = cluster.store().await.unwrap();
+        lanista_sidecar::Link::connect(own, support::key_of(server), Default::default()).await
+    };
+    let mut connected = futures::stream::iter(&servers).map(connect).buffer_unordered(16);
+    while let Some((sdk, link)) = connected.next().await {
+        links.spawn(async move { (link.run(Default::default()).await, sdk) });
+    }
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let (with, watched) = (at_rest().await, write(second).await);
+
+    let each = |total: f64| total / count as f64;
+    report.note("the API server's memory for each sidecar", format!("{:.0} kB", each(with.0 - without.0) / 1e3));
+    report.note("its CPU for one's start", format!("{:.1} ms", each(with.1 - without.2) * 1e3));
+    let idle = [without, with].map(|(_, from, until)| (until - from) / rest.as_secs_f64() * 100.0);
+    report.note(
+        format!("its CPU at rest, without and with {count}"),
+        format!("{:.1}% and {:.1}% of a core", idle[0], idle[1]),
+    );
+    report.note("a write's time with them, to without", format!("{:.2}", watched.as_secs_f64() / alone.as_secs_f64()));
 }

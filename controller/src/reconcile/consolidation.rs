@@ -47,7 +47,8 @@ struct Host<'a> {
     name: &'a str,
     servers: Vec<&'a Arc<Server>>,
     room: Option<Room>,
-    is_idle: bool,
+    /// It holds a server that may not move.
+    stays: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -67,9 +68,9 @@ fn servers_on<'a>(node: &str, cache: &'a Cache) -> impl Iterator<Item = &'a Arc<
     cache.residents(node).into_iter().flat_map(|residents| &residents.keys).filter_map(|key| cache.servers.get(key))
 }
 
-fn may_move(server: &Server, cache: &Cache) -> bool {
+fn pins_its_node(server: &Server, cache: &Cache) -> bool {
     let fleet = cache.set_of(server).and_then(|set| cache.fleets.get(&set.fleet.as_ref()?.key));
-    server.state == State::Ready && fleet.is_some_and(|fleet| fleet.spec.consolidate)
+    !server.is_leaving() && (server.state.is_protected() || fleet.is_none_or(|fleet| !fleet.spec.consolidate))
 }
 
 impl Consolidation {
@@ -109,8 +110,7 @@ impl Consolidation {
             sizes.for_each(|node| _ = self.most.entry(node.allocatable).or_default());
         }
         let is_over = |node: &String, _: &mut _| {
-            let stays = |server: &Arc<Server>| !server.is_leaving() && !may_move(server, cache);
-            has_failed || cache.residents(node).is_none() || servers_on(node, cache).any(stays)
+            has_failed || cache.residents(node).is_none() || servers_on(node, cache).any(|it| pins_its_node(it, cache))
         };
         let over = round.sources.extract_if(.., is_over).map(|(node, _)| node).collect();
         self.round.take_if(|round| round.sources.is_empty());
@@ -124,9 +124,9 @@ impl Consolidation {
             let held = cache.residents(&node.key.name).map_or(0, |residents| residents.keys.len());
             self.most.entry(node.allocatable).and_modify(|most| *most = held.max(*most));
         }
-        let is_idle = |server: &&Arc<Server>| {
-            may_move(server, cache)
-                && server.is_removable()
+        let is_at_rest = |server: &&Arc<Server>| {
+            server.state == State::Ready
+                && !server.terminating
                 && server.closed.is_none()
                 && now - server.entered >= IDLE_TIME
         };
@@ -137,20 +137,22 @@ impl Consolidation {
             let room = servers.iter().try_fold(whole, |room, server| room.less(server, cache));
             // A full node is not freed either, or what was learnt of it would be lost, and learnt again for ever.
             let is_full = self.full.contains_key(name);
-            Host { name, room: room.filter(|_| !is_full), is_idle: !is_full && servers.iter().all(is_idle), servers }
+            let stays = is_full || servers.iter().any(|server| pins_its_node(server, cache));
+            Host { name, room: room.filter(|_| !is_full), stays, servers }
         });
         let mut hosts: Vec<_> = hosts.filter(|host| !host.servers.is_empty()).collect();
         // Servers only ever move up this order, so none comes back.
-        hosts.sort_by_key(|host| (!host.is_idle, host.servers.len()));
+        hosts.sort_by_key(|host| (host.stays, host.servers.len()));
 
         let used = cache.servers.values().map(|server| &server.node).collect::<BTreeSet<_>>();
-        let (sources, sets, targets, used) =
-            (BTreeMap::new(), BTreeSet::new(), BTreeSet::new(), used.into_iter().cloned().collect());
-        let mut round = Round { began: now, sources, sets, targets, used };
+        let (sources, sets, targets) = Default::default();
+        let mut round = Round { began: now, sources, sets, targets, used: used.into_iter().cloned().collect() };
         for at in 0..hosts.len() {
             let Some((source, fuller)) = hosts[at..].split_first_mut() else { break };
-            if !source.is_idle || round.sources.len() == NODES_AT_ONCE || round.targets.contains(source.name) {
+            if source.stays || round.sources.len() == NODES_AT_ONCE || round.targets.contains(source.name) {
                 break;
+            } else if !source.servers.iter().all(is_at_rest) {
+                continue;
             }
             let mut rooms: Vec<_> = fuller.iter().map(|host| host.room).collect();
             let place = |server: &&Arc<Server>| {

@@ -131,13 +131,15 @@ async fn a_set_that_is_never_whole_still_gives_up_a_server_for_each_replacement(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_that_flaps_closes_its_match_once() {
+async fn a_node_that_flaps_again_and_again_causes_no_write() {
     let rig = Rig::in_memory().await;
     let _controller = rig.start().await;
     rig.ready_fleet(&fleet(1, "v1")).await;
     let name = rig.take(1, State::Allocated).await.pop_first().unwrap();
-    set_ready(&rig, "node-0", "Unknown").await;
-    comes_to(&rig, &[(1, "node-0 Allocated NodeNotReady")]).await;
+    for (status, label) in [("Unknown", "NodeNotReady"), ("True", "open"), ("False", "NodeNotReady")] {
+        set_ready(&rig, "node-0", status).await;
+        comes_to(&rig, &[(1, &format!("node-0 Allocated {label}"))]).await;
+    }
     let closed = rig.server(&name).await.metadata.resource_version;
     for status in ["True", "False"].repeat(20).into_iter().chain(["True"]) {
         set_ready(&rig, "node-0", status).await;

@@ -44,9 +44,8 @@ pub struct Node {
     pub leaving: Option<Closed>,
     /// When this process saw it begin or cease to leave.
     pub since: Instant,
-    /// How often it has come back lately. To be uncordoned once is no flap.
-    flaps: u32,
-    has_returned: bool,
+    /// How often it has come back lately. Once is no flap.
+    returns: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,7 +87,7 @@ struct Condition {
 impl Node {
     /// From when the servers that were closed for it may open again.
     pub fn reopens_at(&self) -> Instant {
-        let doublings = self.flaps.checked_sub(1);
+        let doublings = self.returns.checked_sub(2);
         self.since + doublings.map_or(Duration::ZERO, |times| HOLD * (1 << times.min(DOUBLINGS)))
     }
 
@@ -127,8 +126,7 @@ impl View for Node {
             allocatable: status.allocatable,
             leaving,
             since: Instant::now(),
-            flaps: 0,
-            has_returned: false,
+            returns: 0,
             key: metadata.key(),
             version: metadata.resource_version,
             terminating: metadata.is_terminating(),
@@ -155,13 +153,10 @@ impl View for Node {
         if self.addresses == old.addresses {
             self.addresses_since = old.addresses_since;
         }
-        (self.flaps, self.has_returned) = (old.flaps, old.has_returned);
+        self.returns = old.returns;
         match (old.leaving, self.leaving) {
-            (Some(why), None) => {
-                self.flaps += u32::from(old.has_returned || why != Closed::NodeCordoned);
-                self.has_returned = true;
-            }
-            (None, Some(_)) if old.since.elapsed() >= STEADY => (self.flaps, self.has_returned) = (0, false),
+            (Some(_), None) => self.returns += 1,
+            (None, Some(_)) if old.since.elapsed() >= STEADY => self.returns = 0,
             (None, Some(_)) => {}
             _ => self.since = old.since,
         }
