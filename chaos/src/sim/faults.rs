@@ -33,7 +33,8 @@ pub(super) async fn run(world: Arc<World>, nodes: Nodes) {
     }
     let (tasks, longest_pause_ms) = (TaskTracker::new(), world.between(500, 2500));
     let pause = || sleep(Duration::from_millis(world.between(1, longest_pause_ms)));
-    while world.calm.run_until_cancelled(pause()).await.is_some() {
+    // An upgrade of the nodes outlasts the scenario, and would never end if every leader were killed.
+    while world.calm.run_until_cancelled(pause()).await.is_some() && world.log.now() < 3 * world.scenario.length {
         let (world, nodes, fault) = (world.clone(), nodes.clone(), world.pick(&faults));
         let task = tasks.spawn(async move { inflict(&world, &nodes, fault?).await });
         if matches!(fault, Some(Fault::Rush | Fault::Outage | Fault::Silence | Fault::Shrink | Fault::StallLeader)) {
