@@ -287,7 +287,8 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
             // A bookmark comes behind the backlog. One from the API server's cache can lag behind our list.
             Some(Some(WatchEvent::Bookmark(version))) => {
                 self.position = Position::At(version.max(self.position.version()));
-                let as_of = if self.trust == Trust::Live { Instant::now() } else { opened };
+                let now = Instant::now();
+                let as_of = if self.trust == Trust::Live { now } else { now.min(opened + SHORT_WATCH) };
                 Ok(self.on_sign_of_life(as_of))
             }
             Some(Some(WatchEvent::Put(object))) => {

@@ -11,7 +11,7 @@ use crate::AllocateError;
 
 /// How long after the watch breaks requests that need it are held rather than refused.
 const GRACE: Duration = Duration::from_secs(1);
-/// How long they are held for a watch that is open, and has yet to prove itself. A quiet one needs 2 s for that.
+/// How long each is held for a watch that is doubtful. A quiet one needs 2 s to prove itself.
 const PROVING_TIME: Duration = Duration::from_secs(5);
 /// How long a request waits for a live watch to reach a version.
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
@@ -25,12 +25,12 @@ pub(super) struct Watch {
     is_listing: bool,
     has_listed: bool,
     has_been_live: bool,
-    /// While it is not live: until when requests are held for it.
-    held_until: Option<Instant>,
+    stale_since: Option<Instant>,
+    /// It is open, and has yet to prove itself.
     is_doubtful: bool,
     /// Since when calls to the store have failed. A list that makes progress is stale but not broken.
     broken_since: Option<Instant>,
-    stalled: VecDeque<Box<Pending>>,
+    stalled: VecDeque<(Instant, Box<Pending>)>,
     /// Requests by the version that they wait for, and their turn.
     catching_up: BTreeMap<(Version, u64), (Instant, Box<Pending>)>,
     /// A write that we or a peer made, by which the watch's lag is measured.
@@ -46,7 +46,7 @@ impl Watch {
             is_listing: false,
             has_listed: false,
             has_been_live: false,
-            held_until: Some(now + GRACE),
+            stale_since: Some(now),
             is_doubtful: false,
             broken_since: None,
             stalled: VecDeque::new(),
@@ -79,7 +79,7 @@ impl Watch {
     }
 
     pub fn is_live(&self) -> bool {
-        self.held_until.is_none()
+        self.stale_since.is_none()
     }
 
     /// Whether the view is good enough to own a shard.
@@ -102,7 +102,7 @@ impl Watch {
 
     pub fn begin_list(&mut self, now: Instant) {
         (self.listing, self.is_listing) = (self.listing + 1, true);
-        self.held_until.get_or_insert(now + GRACE);
+        self.stale_since.get_or_insert(now);
     }
 
     pub fn continue_list(&mut self) {
@@ -114,21 +114,19 @@ impl Watch {
     }
 
     pub fn resume(&mut self, now: Instant, queue: &mut VecDeque<Box<Pending>>) {
-        (self.held_until, self.broken_since, self.has_been_live, self.heard) = (None, None, true, now);
+        (self.stale_since, self.broken_since, self.has_been_live, self.heard) = (None, None, true, now);
         self.is_doubtful = false;
-        queue.append(&mut self.stalled);
+        queue.extend(self.stalled.drain(..).map(|(_, request)| request));
     }
 
     /// The view is good for picks, which compare-and-swap makes safe, but not for saying what does not exist.
     pub fn reopen(&mut self, now: Instant) {
-        (self.broken_since, self.has_been_live) = (None, true);
-        if !std::mem::replace(&mut self.is_doubtful, true) {
-            self.held_until = Some(now + PROVING_TIME);
-        }
+        (self.broken_since, self.has_been_live, self.is_doubtful) = (None, true, true);
+        self.stale_since.get_or_insert(now);
     }
 
     pub fn interrupt(&mut self, is_failure: bool, now: Instant) {
-        self.held_until = Some(self.held_until.map_or(now + GRACE, |until| until.min(now + GRACE)));
+        self.stale_since.get_or_insert(now);
         self.is_doubtful = false;
         self.broken_since = self.broken_since.or(is_failure.then_some(now));
     }
@@ -153,7 +151,7 @@ impl Watch {
     pub fn stall(&mut self, request: Box<Pending>, now: Instant) -> Option<Move> {
         debug_assert!(!self.is_live());
         if !self.is_past_grace(now) {
-            self.stalled.push_back(request);
+            self.stalled.push_back((now, request));
             return None;
         }
         let why = match (self.has_been_live, self.broken_since) {
@@ -177,15 +175,17 @@ impl Watch {
     /// Gives up the requests that have waited too long.
     pub fn tick(&mut self, now: Instant, queue: &mut VecDeque<Box<Pending>>) -> Vec<Move> {
         if self.is_past_grace(now) {
-            queue.append(&mut self.stalled);
+            queue.extend(self.stalled.drain(..).map(|(_, request)| request));
         }
         let sound = self.is_sound(now);
         let overdue = self.catching_up.extract_if(.., |_, (since, _)| !sound || now - *since >= CATCH_UP_TIME);
-        overdue.map(|(_, (_, request))| (request, AllocateError::behind().into())).collect()
+        let unproved = std::iter::from_fn(|| self.stalled.pop_front_if(|(since, _)| now - *since >= PROVING_TIME));
+        let overdue = overdue.map(|(_, held)| held).chain(unproved);
+        overdue.map(|(_, request)| (request, AllocateError::behind().into())).collect()
     }
 
     fn is_past_grace(&self, now: Instant) -> bool {
-        self.held_until.is_some_and(|until| now >= until)
+        !self.is_doubtful && self.stale_since.is_some_and(|since| now - since >= GRACE)
     }
 }
 
@@ -213,15 +213,16 @@ mod tests {
     }
 
     #[test]
-    fn a_doubtful_watch_owns_its_shard_and_holds_requests_until_its_proof_is_overdue() {
+    fn a_doubtful_watch_owns_its_shard_and_holds_each_request_for_the_time_of_a_proof() {
         let now = Instant::now();
         let mut watch = live(now);
         watch.interrupt(true, now);
         watch.reopen(now + GRACE);
         assert!(watch.is_sound(now + 3 * GRACE) && matches!(watch.doubt(now + GRACE), Some(Stage::Stalled)));
         assert!(watch.stall(request(1), now + 3 * GRACE).is_none());
-        watch.reopen(now + 3 * GRACE);
-        assert!(watch.stall(request(2), now + GRACE + PROVING_TIME).is_some());
+        let late = now + 3 * GRACE + PROVING_TIME;
+        assert!(watch.stall(request(2), late).is_none());
+        assert_eq!(Vec::from_iter(watch.tick(late, &mut VecDeque::new()).iter().map(|(it, _)| it.turn)), [1]);
     }
 
     #[test]
