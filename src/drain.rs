@@ -9,23 +9,24 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures::StreamExt;
 use jiff::Timestamp;
-use lanista_api::resources::{GameServer, ObjectMeta, State};
+use lanista_api::resources::{Fleet, GameServer, ObjectMeta, State};
 use lanista_api::{Key, Kind, keys, syntax};
 use lanista_store::{Change, KubeSettings, KubeStore, Scope, SharedStore, StoreError, follow_closely};
 use serde_json::json;
-use tokio::time::{Instant, MissedTickBehavior, interval};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use crate::client::print;
+use crate::client::{print, printable};
 
 /// A Pod that was bound just before the cordon has its server placed within this time.
 const LAST_ARRIVALS: Duration = Duration::from_secs(2);
+const PERIOD: Duration = Duration::from_secs(1);
 /// Progress is printed when it changes, and at least this often.
 const REMINDER: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The node. It stays cordoned, until `kubectl uncordon`
-    #[arg(value_parser = |text: &str| syntax::dns_subdomain(text).map(|()| text.to_owned()))]
+    #[arg(value_parser = node_name)]
     node: String,
 
     /// The cluster and its credentials [default: ~/.kube/config, else the Pod's service account] [env: KUBECONFIG]
@@ -37,17 +38,25 @@ pub struct Args {
     timeout: Duration,
 }
 
+fn node_name(text: &str) -> Result<String, syntax::SyntaxError> {
+    let name = text.strip_prefix("node/").unwrap_or(text);
+    syntax::dns_subdomain(name).map(|()| name.into())
+}
+
 #[derive(serde::Deserialize)]
 struct Node {
     metadata: ObjectMeta,
+    #[serde(default)]
+    spec: serde_json::Value,
 }
 
 /// What a server means for the drain.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 enum Standing {
     /// With the time of its latest allocation.
     Match(Option<Timestamp>),
-    Idle,
+    /// With its fleet, if it has one.
+    Idle(Option<Key>),
     /// It is idle, and has no set to replace it.
     Alone,
     Ending,
@@ -62,7 +71,7 @@ impl Standing {
             }
             () if metadata.label(keys::GAME_SERVER_SET).is_none() => Self::Alone,
             () if status.state.is_terminal() => Self::Ending,
-            () => Self::Idle,
+            () => Self::Idle(metadata.label(keys::FLEET).map(|fleet| Key::new(&metadata.namespace, fleet))),
         }
     }
 }
@@ -77,11 +86,12 @@ struct Progress {
 
 impl Progress {
     fn note(&mut self, key: Key, standing: Option<Standing>) {
+        let has_ended = standing.as_ref().is_none_or(|now| *now == Standing::Ending);
         let was = match standing {
             Some(standing) => self.servers.insert(key, standing),
             None => self.servers.remove(&key),
         };
-        self.moved += usize::from(was == Some(Standing::Idle) && standing.is_none_or(|now| now == Standing::Ending));
+        self.moved += usize::from(has_ended && matches!(was, Some(Standing::Idle(_))));
     }
 
     fn count(&self, is_it: impl Fn(&Standing) -> bool) -> usize {
@@ -91,22 +101,31 @@ impl Progress {
     /// What has changed when there is news.
     fn counts(&self) -> String {
         let (idle, matches) =
-            (self.count(|it| *it == Standing::Idle), self.count(|it| matches!(it, Standing::Match(_))));
+            (self.count(|it| matches!(it, Standing::Idle(_))), self.count(|it| matches!(it, Standing::Match(_))));
         format!("idle servers moved: {} of {}; matches left: {matches}", self.moved, self.moved + idle)
     }
 
-    fn details(&self) -> String {
+    async fn details(&self, store: &SharedStore) -> String {
         let begun = self.servers.iter().filter_map(|(key, standing)| match standing {
             Standing::Match(since) => Some(((*since)?, key)),
             _ => None,
         });
         let oldest = begun.min().map(|(since, key)| {
             let age = jiff::SignedDuration::from_secs(Timestamp::now().duration_since(since).as_secs().max(0));
-            format!("; the oldest, {key}, was allocated {age:#} ago")
+            format!("; the oldest, {key}, was last allocated {age:#} ago")
         });
         let alone = self.servers.iter().find(|(_, standing)| **standing == Standing::Alone);
         let alone = alone.map(|(key, _)| format!("; {key} is in no fleet, so it stays until you delete it"));
-        oldest.into_iter().chain(alone).collect()
+        oldest.into_iter().chain(alone).chain(self.trouble(store).await).collect()
+    }
+
+    /// What keeps a fleet from replacing its idle servers, if it says so and we may read it.
+    async fn trouble(&self, store: &SharedStore) -> Option<String> {
+        let key =
+            self.servers.values().find_map(|it| if let Standing::Idle(fleet) = it { fleet.as_ref() } else { None })?;
+        let Fleet { status, .. } = serde_json::from_slice(&store.get(Kind::Fleet, key).await.ok()?).ok()?;
+        let failure = status.conditions.iter().find(|it| it.kind == "ReplicaFailure" && it.reason != "NoFailure")?;
+        Some(printable(&format!("; the fleet {key} says {}: {}", failure.reason, failure.message)))
     }
 }
 
@@ -116,9 +135,9 @@ pub async fn run(Args { node, kubeconfig, timeout }: Args) -> anyhow::Result<Exi
     print(format_args!("{node} is cordoned"))?;
 
     let decode = |object: &bytes::Bytes| serde_json::from_slice::<GameServer>(object);
-    let mut changes = follow_closely(store, Kind::GameServer, Scope::default(), decode);
+    let mut changes = follow_closely(store.clone(), Kind::GameServer, Scope::default(), decode);
     let (began, mut progress, mut is_live) = (Instant::now(), Progress::default(), false);
-    let (mut ticks, mut told) = (interval(Duration::from_millis(500)), (String::new(), began));
+    let (mut ticks, mut told) = (interval_at(began + PERIOD, PERIOD), (String::new(), began));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
@@ -135,9 +154,12 @@ pub async fn run(Args { node, kubeconfig, timeout }: Args) -> anyhow::Result<Exi
                 Change::Listed(_) | Change::Undecodable(..) => {}
             },
             now = ticks.tick() => {
+                if read(&store, &node).await.is_ok_and(|node| node.spec["unschedulable"] != true) {
+                    bail!("{node} has been uncordoned, and takes matches again");
+                }
                 let counts = if is_live { progress.counts() } else { "reading the game servers".into() };
-                if (counts != told.0 || now - told.1 >= REMINDER) && now > began + Duration::from_millis(250) {
-                    print(format_args!("{counts}{}", progress.details()))?;
+                if counts != told.0 || now - told.1 >= REMINDER {
+                    print(counts.clone() + &progress.details(&store).await)?;
                     told = (counts.clone(), now);
                 }
                 if is_live && progress.servers.is_empty() && now - began >= LAST_ARRIVALS {
@@ -145,19 +167,22 @@ pub async fn run(Args { node, kubeconfig, timeout }: Args) -> anyhow::Result<Exi
                     return Ok(ExitCode::SUCCESS);
                 }
                 if !timeout.is_zero() && now - began >= timeout.max(LAST_ARRIVALS) {
-                    bail!("{node} is not empty after {timeout:?}, and stays cordoned: {counts}{}", progress.details());
+                    let details = progress.details(&store).await;
+                    bail!("{node} is not empty after {timeout:?}, and stays cordoned: {counts}{details}");
                 }
             }
         }
     }
 }
 
-async fn cordon(store: &SharedStore, node: &str) -> anyhow::Result<()> {
-    let key = Key::new("", node);
-    let Node { metadata } = match store.get(Kind::Node, &key).await {
+async fn read(store: &SharedStore, node: &str) -> anyhow::Result<Node> {
+    match store.get(Kind::Node, &Key::new("", node)).await {
         Err(StoreError::NotFound) => bail!("there is no such node: see `kubectl get nodes`"),
-        object => serde_json::from_slice(&object?)?,
-    };
-    store.patch_fact(Kind::Node, &key, &metadata.uid, json!({ "spec": { "unschedulable": true } })).await?;
-    Ok(())
+        object => Ok(serde_json::from_slice(&object?)?),
+    }
+}
+
+async fn cordon(store: &SharedStore, node: &str) -> anyhow::Result<()> {
+    let (uid, patch) = (read(store, node).await?.metadata.uid, json!({ "spec": { "unschedulable": true } }));
+    Ok(store.patch_fact(Kind::Node, &Key::new("", node), &uid, patch).await.map(drop)?)
 }

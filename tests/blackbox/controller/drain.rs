@@ -72,6 +72,12 @@ async fn a_node_is_drained_under_load(ledger: Option<Etcd>) {
         stop.cancel();
     };
     tokio::join!(load, draining);
+
+    allocate().await;
+    let process = spawn(&mut drain(&["node/node-1"]));
+    wait_for_output(&process, "node-1 is cordoned").await;
+    patch(&store, Kind::Node, "", "node-1", json!({ "spec": { "unschedulable": null } })).await;
+    assert!(in_time("the drain", process.wait()).await.code() == Some(1) && process.stderr().contains("uncordoned"));
 }
 
 #[tokio::test]
