@@ -29,6 +29,7 @@ fn the_promises_hold_on_odd_seeds() {
 #[test]
 fn a_watch_that_was_not_heard_for_long_is_not_believed() {
     hold(false, [1225, 1355, 1433, 6463]);
+    hold(true, [67]);
 }
 
 #[test]

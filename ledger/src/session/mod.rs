@@ -181,8 +181,8 @@ impl Session {
                 is_urgent |= membership.owns(&key);
                 replay.add_change(version.0, Change::Deleted(key));
             }
-            Live | Doubtful => replay.set_watching(true),
-            Broken(_) => replay.set_watching(false),
+            Live => replay.set_watching(true),
+            Broken(_) | Doubtful => replay.set_watching(false),
             Listing | Listed(_) => return Err(Error::Relist),
         }
         if is_urgent {
