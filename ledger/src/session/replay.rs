@@ -1,5 +1,6 @@
 //! Applies the one order to the cache, and shows the result to the engine. No I/O.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use lanista_api::{Key, Version};
@@ -16,6 +17,8 @@ use crate::request::Feed;
 const FEED_EVENTS: usize = 65_536;
 /// With its watch of Kubernetes this far behind a mark, a replica stops serving; after five times as long it lists.
 const BEHIND: Duration = Duration::from_secs(2);
+/// It also stops if its watch reaches one mark after another, but each this late.
+const LAG: Duration = Duration::from_secs(4);
 
 /// What the last session that caught up leaves to the next.
 #[derive(Default)]
@@ -40,14 +43,16 @@ pub struct Replay {
     caught_up: bool,
     watching: bool,
     behind_since: Option<Instant>,
+    /// When each mark came that the watch has yet to reach.
+    marks: VecDeque<Instant>,
     feed: Option<mpsc::Sender<Result<WatchEvent, StoreError>>>,
 }
 
 impl Replay {
     /// Goes on from a list at this `resourceVersion`.
     pub fn new(cache: Cache, listed: u64) -> Self {
-        let (batch, position, caught_up, watching, behind_since, feed) = Default::default();
-        Self { cache, order: Order::new(listed), batch, position, caught_up, watching, behind_since, feed }
+        let (batch, position, caught_up, watching, behind_since, marks, feed) = Default::default();
+        Self { cache, order: Order::new(listed), batch, position, caught_up, watching, behind_since, marks, feed }
     }
 
     pub fn cache(&self) -> &Cache {
@@ -79,6 +84,7 @@ impl Replay {
     }
 
     pub fn add_entry(&mut self, revision: u64, entry: Entry) {
+        self.marks.extend(matches!(entry, Entry::Mark(_)).then(Instant::now));
         self.order.add_entry(revision, entry);
     }
 
@@ -92,6 +98,7 @@ impl Replay {
             () if !self.caught_up => "the ledger is being read",
             () if !self.watching => "the ledger cannot watch the game servers",
             () if self.behind_since.is_some_and(|since| now - since >= BEHIND) => "the ledger's watch is behind",
+            () if self.marks.front().is_some_and(|since| now - *since >= LAG) => "the ledger's watch lags",
             () => return None,
         };
         Some(StoreError::Unavailable(why.into()))
@@ -128,7 +135,10 @@ impl Replay {
                     self.batch = Some((version, version, records.into_iter()));
                 }
                 Step::BatchDeleted(name) => self.forget_batch(&name),
-                Step::Reached => self.behind_since = None,
+                Step::Reached => {
+                    self.behind_since = None;
+                    self.marks.pop_front();
+                }
             }
         }
     }
