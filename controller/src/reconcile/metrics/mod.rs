@@ -117,7 +117,7 @@ impl Metrics {
             )?,
             creation_duration: histogram(
                 "agones_gameserver_creation_duration",
-                "Seconds to create a batch of servers, whose size is the name",
+                "Seconds to create a batch of servers, whose size, rounded up, is the name",
                 &["fleet_name", "name", "namespace", "type"],
                 &SECONDS,
             )?,
@@ -160,7 +160,8 @@ impl Metrics {
     }
 
     pub fn batch_created(&self, size: usize, succeeded: bool, took: Duration) {
-        let labels = ["none", &size.to_string(), "", if succeeded { "none" } else { "error" }];
+        // Each size has 15 series, and over a day every size would come up.
+        let labels = ["none", &size.next_power_of_two().to_string(), "", if succeeded { "none" } else { "error" }];
         self.creation_duration.with_label_values(&labels).observe(took.as_secs_f64());
     }
 
