@@ -227,6 +227,10 @@ impl Draft {
         insert_unless_empty(&mut status, "lists", changed(&self.base.attributes.lists, &self.attributes.lists));
 
         let (mut metadata, mut patch) = (Map::new(), Map::new());
+        // Nobody applies a set's server. The controller drops this record from those that it makes, and Agones does not.
+        if self.base.details.has_managed_fields && self.attributes.labels.get(keys::GAME_SERVER_SET).is_some() {
+            metadata.insert("managedFields".into(), serde_json::json!([{}]));
+        }
         insert_unless_empty(&mut metadata, "labels", labels);
         insert_unless_empty(&mut metadata, "annotations", annotations);
         insert_unless_empty(&mut patch, "metadata", metadata);

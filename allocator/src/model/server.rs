@@ -90,6 +90,7 @@ impl List {
 #[derive(Debug)]
 pub(crate) struct Details {
     pub uid: Box<str>,
+    pub has_managed_fields: bool,
     /// All but the journal and the sidecar's key.
     pub annotations: Pairs,
     pub address: Box<str>,
@@ -166,6 +167,7 @@ impl Server {
             journal: Journal::default(),
             details: Arc::new(Details {
                 uid: metadata.uid.0.into(),
+                has_managed_fields: metadata.managed_fields.is_some(),
                 annotations: Pairs::new(
                     annotations.texts().filter(|(key, _)| ![keys::ALLOCATIONS, keys::SDK_KEY].contains(key)),
                 ),
@@ -257,6 +259,7 @@ struct Metadata<'a> {
     uid: Text<'a>,
     resource_version: Version,
     deletion_timestamp: Option<IgnoredAny>,
+    managed_fields: Option<IgnoredAny>,
     labels: Option<Entries<'a, Text<'a>>>,
     annotations: Option<Entries<'a, Text<'a>>>,
 }

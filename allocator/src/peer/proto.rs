@@ -232,7 +232,14 @@ impl From<Server> for model::Server {
         let Server { version, uid, node, annotations, journal, addresses, ports, address, .. } = server;
         let [addresses, ports] = [addresses, ports].map(|json| RawValue::from_string(json?).ok());
         let annotations = Pairs::default().with(&annotations);
-        let details = Arc::new(Details { uid: uid.into(), annotations, address: address.into(), addresses, ports });
+        let details = Arc::new(Details {
+            uid: uid.into(),
+            has_managed_fields: false,
+            annotations,
+            address: address.into(),
+            addresses,
+            ports,
+        });
         Self { name, version: Version(version), node: node.into(), attributes, journal: Journal::default(), details }
             .with_journal(&journal)
     }

@@ -68,8 +68,9 @@ async fn four_thousand_concurrent_requests_get_four_thousand_servers_with_no_con
 
 #[tokio::test(flavor = "multi_thread")]
 async fn concurrent_increments_all_count_and_packed_requests_fill_nodes() {
-    let shared = ready_servers("lobby", 1, 1).map(|server| with_room_for(1000, server));
-    let (_cluster, store, allocators) = start(ready_servers("arena", 1400, 40).chain(shared)).await;
+    let mut shared = with_room_for(1000, ready_server("lobby-00000", "lobby", "node-0"));
+    shared["metadata"]["labels"] = serde_json::json!({ keys::FLEET: "lobby" });
+    let ((_cluster, ledger), store, allocators) = start(ready_servers("arena", 1400, 40).chain([shared])).await;
 
     let run = plan(&allocators, any_ready(), 40, 1000).run().await.unwrap();
     assert_eq!(run.summary().servers, 1000, "{:?}", run.summary().errors);
@@ -81,6 +82,10 @@ async fn concurrent_increments_all_count_and_packed_requests_fill_nodes() {
     allocators.until_projected().await;
     let server = get(&store, Kind::GameServer, NAMESPACE, "lobby-00000").await.unwrap();
     assert_eq!(server["status"]["counters"]["players"]["count"], 1000);
+
+    // Of the two, only the first is in a set.
+    let member = get(&store, Kind::GameServer, NAMESPACE, &run.grants().next().unwrap().name).await.unwrap();
+    assert_eq!([member, server].map(|it| it["metadata"]["managedFields"].is_array()), [ledger.is_some(), true]);
 }
 
 /// Kills the first replica and freezes the second as `done` grows, and thaws it once the third has given it up.
