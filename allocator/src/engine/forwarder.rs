@@ -44,6 +44,10 @@ impl Forwarder {
         debug_assert!(displaced.is_none(), "a request is with one peer at a time");
     }
 
+    pub fn len(&self) -> usize {
+        self.sent.len()
+    }
+
     pub fn link_of(&self, id: AllocationId) -> Option<LinkId> {
         self.sent.get(&id).map(|sent| sent.link)
     }

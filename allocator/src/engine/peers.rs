@@ -76,6 +76,11 @@ impl Peers {
         self.barred.as_deref()
     }
 
+    /// How many replicas share the slots.
+    pub fn serving(&self) -> usize {
+        self.serving.len()
+    }
+
     /// Until it has tried its peers, a new replica would take every slot for its own.
     pub fn has_tried_all(&self) -> bool {
         self.has_tried_all

@@ -18,6 +18,10 @@ const MAX_LINKS: usize = 512;
 /// A decline also tells of other writes in flight on the same node, which the entry replica would try next.
 const MAX_HINTS: usize = 32;
 const HINT_SEARCH: usize = 256;
+/// A tick sends about this many heartbeats, since every replica sends them to every other. Each peer still gets one in
+/// every `SLOWEST_BEAT` ticks.
+const BEATS_PER_TICK: usize = 2;
+const SLOWEST_BEAT: usize = 3;
 
 struct Inbound {
     outbox: Outbox<proto::ToEntry>,
@@ -30,12 +34,13 @@ pub(super) struct Replies {
     links: BTreeMap<LinkId, Inbound>,
     /// Whether we last said that we serve, and that we are leaving.
     said: (bool, bool),
+    ticks_since_beat: usize,
     attempts: Histogram,
 }
 
 impl Replies {
     pub fn new(attempts: Histogram) -> Self {
-        Self { links: BTreeMap::new(), said: (false, false), attempts }
+        Self { links: BTreeMap::new(), said: (false, false), ticks_since_beat: 0, attempts }
     }
 
     pub fn has_links(&self) -> bool {
@@ -116,7 +121,7 @@ impl Replies {
         request: &Pending,
         (chosen, version): (&Name, Version),
         index: &Index,
-        others: Option<impl Iterator<Item = &'a Name>>,
+        others: impl Iterator<Item = &'a Name>,
     ) {
         let Caller::Peer(link) = request.caller else { return };
         let Some(Inbound { outbox, has_hints, .. }) = self.links.get_mut(&link) else { return };
@@ -129,9 +134,10 @@ impl Replies {
         if entry.stored.version > version {
             outbox.push(ToEntry::State(entry.stored.clone()));
         }
-        let others = others.filter(|_| !std::mem::replace(has_hints, true)).into_iter().flatten().take(HINT_SEARCH);
+        let others = others.take(if std::mem::replace(has_hints, true) { 0 } else { HINT_SEARCH });
         let others = others.filter(|name| *name != chosen).filter_map(|name| index.get(name));
-        let neighbours = others.filter(|other| other.stored.node == entry.stored.node && index.owns(other.slot()));
+        let neighbours =
+            others.filter(|other| other.stored.node == entry.stored.node && index.owns(other.slot_for(&request.job)));
         for entry in [entry].into_iter().chain(neighbours.take(MAX_HINTS)) {
             if let Some(attributes) = entry.overlay().cloned() {
                 outbox.push(ToEntry::Hint {
@@ -145,7 +151,14 @@ impl Replies {
 
     pub fn heartbeat(&mut self, heartbeat: Heartbeat) {
         self.links.values_mut().for_each(|inbound| _ = inbound.outbox.push(ToEntry::Heartbeat(heartbeat)));
-        self.said = (heartbeat.serving, heartbeat.leaving);
+        (self.said, self.ticks_since_beat) = ((heartbeat.serving, heartbeat.leaving), 0);
+    }
+
+    pub fn tick(&mut self, heartbeat: Heartbeat) {
+        self.ticks_since_beat += 1;
+        if self.ticks_since_beat >= self.links.len().div_ceil(BEATS_PER_TICK).min(SLOWEST_BEAT) {
+            self.heartbeat(heartbeat);
+        }
     }
 
     pub fn heartbeat_if_changed(&mut self, heartbeat: Heartbeat) {
@@ -188,6 +201,20 @@ mod tests {
     }
 
     #[test]
+    fn with_more_peers_each_gets_fewer_heartbeats_and_at_least_three_a_second() {
+        for (peers, wanted) in [(2, 10), (4, 5), (100, 3)] {
+            let (mut replies, mut sent) = (Replies::new(metrics().attempts), Vec::new());
+            for number in 0..peers {
+                let (_, outbox, receiver) = link();
+                replies.open(LinkId(number), outbox);
+                sent.push(receiver);
+            }
+            (0..10).for_each(|_| replies.tick(Heartbeat { clock_ms: 5, serving: true, leaving: false }));
+            assert!(sent.iter().all(|sent| sent.len() == wanted), "{peers} peers");
+        }
+    }
+
+    #[test]
     fn a_peer_hears_of_the_write_that_took_its_server_and_then_the_decline() {
         let (mut replies, (link, outbox, mut sent)) = (Replies::new(metrics().attempts), link());
         let (mut index, mut request) = (index_of([ready("a")]), request(1));
@@ -196,7 +223,7 @@ mod tests {
         replies.open(link, outbox);
         replies.heartbeat(Heartbeat { clock_ms: 5, serving: true, leaving: false });
         replies.tell_state([&request.caller, &request.caller].into_iter(), &ready("a"));
-        replies.tell_why_not(&request, (&name("a"), Version(1)), &index, Some([].iter()));
+        replies.tell_why_not(&request, (&name("a"), Version(1)), &index, [].iter());
         replies.answer(*request, Reply::Declined(crate::peer::Decline::Taken));
         let told: Vec<_> = std::iter::from_fn(|| sent.try_recv().ok()?.read()).collect();
         let [ToEntry::Heartbeat(_), ToEntry::State(server), ToEntry::Hint { attributes, .. }, declined] = &told[..]

@@ -14,6 +14,7 @@ mod pick;
 mod query;
 mod search;
 mod sessions;
+mod shard;
 mod slab;
 mod tallies;
 mod values;
@@ -38,6 +39,7 @@ pub(crate) use self::pick::Costly;
 use self::query::Score;
 pub(crate) use self::search::Search;
 use self::sessions::Allocations;
+use self::shard::{Shard, Slots};
 use self::slab::{Id, Slab};
 pub(crate) use self::tallies::Tallies;
 use self::values::Values;
@@ -52,7 +54,7 @@ pub(crate) struct Entry {
     shown: Option<Box<Attributes>>,
     /// The number of the last list that held this server.
     pub listing: u32,
-    slot: Slot,
+    slots: Slots,
     node: Id,
     group: Id,
     /// The number of its latest change.
@@ -67,10 +69,6 @@ impl Entry {
     /// The shown state, if it differs from the stored one.
     pub fn overlay(&self) -> Option<&Attributes> {
         self.shown.as_deref()
-    }
-
-    pub fn slot(&self) -> Slot {
-        self.slot
     }
 }
 
@@ -114,7 +112,9 @@ pub(crate) struct Index {
     /// The servers that lack room for some requests.
     cramped: usize,
     last_resorts: usize,
-    own: [bool; Slot::COUNT],
+    own: Shard,
+    /// See [`Self::set_reach`].
+    reach: usize,
 }
 
 fn hash_of(name: &Name) -> u64 {
@@ -137,7 +137,8 @@ impl Default for Index {
             changes: Changes::default(),
             cramped: 0,
             last_resorts: 0,
-            own: [true; Slot::COUNT],
+            own: Shard::new(Slot::all()),
+            reach: 1,
         }
     }
 }
@@ -169,15 +170,20 @@ impl Index {
     }
 
     pub fn owns(&self, slot: Slot) -> bool {
-        self.own[slot.index()]
+        self.own.has(slot)
     }
 
     pub fn set_own(&mut self, slots: impl IntoIterator<Item = Slot>) {
-        let mut own = [false; Slot::COUNT];
-        slots.into_iter().for_each(|slot| own[slot.index()] = true);
-        if std::mem::replace(&mut self.own, own) != own {
+        let own = Shard::new(slots);
+        if own != self.own {
+            self.own = own;
             self.views.clear(&mut self.groups, &mut self.nodes);
         }
+    }
+
+    /// From now on, a pick that fills nodes and has no priorities takes a node of ours if one is among this many best.
+    pub fn set_reach(&mut self, nodes: usize) {
+        self.reach = nodes;
     }
 
     pub fn needs_tending(&self) -> bool {
@@ -189,7 +195,7 @@ impl Index {
         let Self { entries, groups, nodes, views, own, .. } = self;
         while !budget.is_spent()
             && (views.make_room(entries.len(), groups, nodes, budget)
-                || views.build(entries, groups, nodes, |entry| own[entry.slot.index()], budget))
+                || views.build(entries, groups, nodes, own, budget))
         {}
     }
 
@@ -227,8 +233,8 @@ impl Index {
     }
 
     fn add(&mut self, server: Server) {
-        let (hash, slot) = (hash_of(&server.name), Slot::of(&server.name.namespace, &server.name.name));
-        let entry = Entry { stored: server, shown: None, listing: 0, slot, node: 0, group: 0, change: 0 };
+        let (hash, slots) = (hash_of(&server.name), Slots::new(&server.name.namespace, &server.name.name));
+        let entry = Entry { stored: server, shown: None, listing: 0, slots, node: 0, group: 0, change: 0 };
         let id = self.entries.insert(entry);
         self.values.update(id, &[], &self.entries[id].attributes().lists);
         self.allocations.update(id, None, Some(&self.entries[id].stored));
@@ -320,6 +326,7 @@ impl Index {
         let node = &mut self.nodes[entry.node];
         node.servers += 1;
         entry.stored.node = node.name.clone();
+        entry.slots.place_on(&node.name);
     }
 
     fn leave_node(&mut self, id: Id) {
@@ -341,7 +348,7 @@ impl Index {
         node.count(entry.attributes().state, 1);
         group.count(entry.attributes().candidacy(), 1);
         self.views.node_changed(entry.node, node);
-        group.views.iter().for_each(|&view| self.views.offer(view, id, entry, self.own[entry.slot.index()], node));
+        group.views.iter().for_each(|&view| self.views.offer(view, id, entry, &self.own, node));
     }
 
     /// Undoes `list`. The node's views hear of it from the `list` or the `leave_node` that follows.
@@ -352,6 +359,6 @@ impl Index {
         let (group, node) = (&mut self.groups[entry.group], &mut self.nodes[entry.node]);
         node.count(entry.attributes().state, -1);
         group.count(entry.attributes().candidacy(), -1);
-        group.views.iter().for_each(|&view| self.views.withdraw(view, id, entry, self.own[entry.slot.index()], node));
+        group.views.iter().for_each(|&view| self.views.withdraw(view, id, entry, &self.own, node));
     }
 }

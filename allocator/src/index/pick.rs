@@ -1,9 +1,6 @@
 //! Finds the server that a request should get, within a budget.
 
-use lanista_api::allocation::AllocationSpec;
-use lanista_api::resources::Scheduling;
-
-use super::query::{Order, Own, Query};
+use super::query::{Order, Query};
 use super::views::Lookup;
 use super::{Budget, Entry, Id, Index};
 use crate::model::{Job, Name, labels_match, weight_of};
@@ -51,19 +48,6 @@ impl Index {
         Ok(None)
     }
 
-    /// Our own best match of the first selector, for a request that orders servers by their nodes alone. It opens
-    /// no node: only a pick over all shards may do that.
-    pub fn pick_own(&mut self, job: &Job, random: &mut fastrand::Rng, budget: &mut Budget) -> Option<&Entry> {
-        let AllocationSpec { scheduling, priorities, selectors, strict, .. } = &job.spec;
-        let selector = selectors
-            .first()
-            .filter(|_| *scheduling == Scheduling::Packed && priorities.is_empty() && !job.shares())?;
-        let query = Query { own: Own::Only, strict: *strict, ..Query::new(job, selector) };
-        let id = budget.afford(job.weight).then(|| self.best(query, random, budget))?.ok()??;
-        self.latest.set(Some(id));
-        Some(&self.entries[id]).filter(|entry| self.nodes[entry.node].allocated > 0 && job.admits(entry.attributes()))
-    }
-
     fn best_usable(
         &mut self,
         query: Query<'_>,
@@ -95,9 +79,9 @@ impl Index {
         random: &mut fastrand::Rng,
         budget: &mut Budget,
     ) -> Result<Option<Id>, Costly> {
-        let hash = query.hash();
+        let (hash, reach) = (query.hash(), if query.job.spec.priorities.is_empty() { self.reach } else { 1 });
         let is_building = match self.views.look_up(hash, query) {
-            Lookup::Whole(view) => return Ok(self.views.best(view, &self.nodes, random)),
+            Lookup::Whole(view) => return Ok(self.views.best(view, &self.nodes, reach, random)),
             lookup => lookup == Lookup::Building,
         };
         let before = budget.spent();
@@ -106,8 +90,8 @@ impl Index {
         let is_lookup = || self.values.holders(query.selector).is_some();
         let is_building = is_building || (!is_short && !is_lookup() && self.views.ask_for(hash, query));
         let candidates = candidates.ok_or(if is_building { Costly::View } else { Costly::Search })?;
-        let passes = |entry: &Entry| query.covers(self.owns(entry.slot)) && query.passes(entry.attributes());
-        Ok(self.best_of(query, candidates.into_iter().filter(|&id| passes(&self.entries[id])), random))
+        let passes = |&id: &Id| query.passes(self.entries[id].attributes());
+        Ok(self.best_of(query, candidates.into_iter().filter(passes), random))
     }
 
     /// Servers that pass the query's label tests, with all its matches among them. The budget pays for their tests.
@@ -138,8 +122,8 @@ impl Index {
         servers.min_by_key(|&id| {
             let entry = &self.entries[id];
             let score = (query.order == Order::Packed).then(|| self.nodes[entry.node].score());
-            let lot = (query.order == Order::Random).then(|| (!self.owns(entry.slot), random.u64(..)));
-            (score, lot, query.rank(id, entry, self.owns(entry.slot)))
+            let lot = (query.order == Order::Random).then(|| (query.is_foreign(entry, &self.own), random.u64(..)));
+            (score, lot, query.rank(id, entry, &self.own))
         })
     }
 }

@@ -2,14 +2,13 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 use lanista_api::allocation::{AllocationSpec, Selector, SelectorState};
 use lanista_api::resources::{self, Priority, PriorityKind, Scheduling};
 use smallvec::SmallVec;
 
-use super::{Entry, Id};
+use super::{Entry, Id, Shard};
 use crate::model::{Attributes, Job, counters_match, lists_match};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +26,8 @@ pub(super) enum Own {
     Alike,
     /// It comes first among those that differ only by name.
     First,
-    Only,
+    /// As `First`, and it is its node that has to be in the shard.
+    NodeFirst,
 }
 
 /// Sorts the node with the most Allocated servers first, then the one with the most Ready.
@@ -44,13 +44,13 @@ impl Score {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Rank {
     priorities: SmallVec<[i64; 2]>,
-    foreign: bool,
-    name: Arc<str>,
+    pub foreign: bool,
+    /// A copy, since most servers tie but for their names, and the server's own is seldom in the processor's cache.
+    name: SmallVec<[u8; 32]>,
     pub id: Id,
 }
 
 impl Ord for Rank {
-    /// A name is the one part that is seldom in the processor's cache, so it is read last.
     fn cmp(&self, other: &Self) -> Ordering {
         let by_name = || if self.id == other.id { Ordering::Equal } else { self.name.cmp(&other.name) };
         (&*self.priorities, self.foreign).cmp(&(&*other.priorities, other.foreign)).then_with(by_name)
@@ -88,7 +88,11 @@ impl<'a> Query<'a> {
             Scheduling::Distributed if job.spec.priorities.is_empty() && !opens => Order::Random,
             Scheduling::Distributed => Order::Priorities,
         };
-        let own = if !shares || order == Order::Random { Own::First } else { Own::Alike };
+        let own = match order {
+            _ if job.fills_nodes() => Own::NodeFirst,
+            Order::Packed | Order::Priorities if shares => Own::Alike,
+            _ => Own::First,
+        };
         Self { job, selector, order, own, strict: false, last_resort: false, is_retry: false }
     }
 
@@ -118,15 +122,16 @@ impl<'a> Query<'a> {
         2 + selector.counters.len() + selector.lists.len() + spec.priorities.len() + actions
     }
 
-    pub fn covers(&self, own: bool) -> bool {
-        own || self.own != Own::Only
+    /// Whether the server comes after those that are ours, and otherwise alike.
+    pub fn is_foreign(&self, entry: &Entry, own: &Shard) -> bool {
+        self.own != Own::Alike && !own.has(entry.slots.get(self.own == Own::NodeFirst))
     }
 
-    pub fn rank(&self, id: Id, entry: &Entry, own: bool) -> Rank {
+    pub fn rank(&self, id: Id, entry: &Entry, own: &Shard) -> Rank {
         Rank {
             priorities: self.job.spec.priorities.iter().map(|priority| place(priority, entry.attributes())).collect(),
-            foreign: self.own == Own::First && !own,
-            name: entry.stored.name.name.clone(),
+            foreign: self.is_foreign(entry, own),
+            name: SmallVec::from_slice(entry.stored.name.name.as_bytes()),
             id,
         }
     }

@@ -140,7 +140,11 @@ impl Model {
             job.shares() && spec.selectors[first % spec.selectors.len()].state == SelectorState::Ready;
         let random = !packed && spec.priorities.is_empty() && !opens_for_sharing;
         let foreign = |server: &Server| {
-            (random || !job.shares()) && !self.own.contains(&Slot::of(&server.name.namespace, &server.name.name))
+            let slot = match packed && !job.shares() && !server.node.is_empty() {
+                true => Slot::of("", &server.node),
+                false => Slot::of(&server.name.namespace, &server.name.name),
+            };
+            (random || !job.shares()) && !self.own.contains(&slot)
         };
         matches.sort_by(|(a, a_traits), (b, b_traits)| {
             let by_node = |state| self.on_node(&b.node, state).cmp(&self.on_node(&a.node, state));

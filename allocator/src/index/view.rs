@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use smallvec::SmallVec;
 
 use super::query::{Order, Query, Rank, Score};
-use super::{Entry, Id, Node, Slab};
+use super::{Entry, Id, Node, Shard, Slab};
 use crate::{Map, Set};
 
 pub(super) enum Matches {
@@ -25,22 +25,22 @@ impl Matches {
     }
 
     /// Returns whether the view must hear of the server's node from now on.
-    pub fn insert(&mut self, query: Query<'_>, id: Id, entry: &Entry, own: bool) -> bool {
+    pub fn insert(&mut self, query: Query<'_>, id: Id, entry: &Entry, own: &Shard) -> bool {
         match self {
             Self::Packed(nodes) => return nodes.insert(entry.node, query.rank(id, entry, own)),
             Self::Ranked(ranks) => drop(ranks.insert(query.rank(id, entry, own))),
-            Self::Random(pools) => pools[usize::from(!own)].insert(id),
+            Self::Random(pools) => pools[usize::from(query.is_foreign(entry, own))].insert(id),
         }
         false
     }
 
     /// Returns whether the view has no more need to hear of the server's node.
-    pub fn remove(&mut self, query: Query<'_>, id: Id, entry: &Entry, own: bool) -> bool {
+    pub fn remove(&mut self, query: Query<'_>, id: Id, entry: &Entry, own: &Shard) -> bool {
         match self {
             Self::Packed(nodes) => return nodes.remove(entry.node, id, || query.rank(id, entry, own)),
             Self::Ranked(ranks) if ranks.first().is_some_and(|best| best.id == id) => drop(ranks.pop_first()),
             Self::Ranked(ranks) => drop(ranks.remove(&query.rank(id, entry, own))),
-            Self::Random(pools) => pools[usize::from(!own)].remove(id),
+            Self::Random(pools) => pools[usize::from(query.is_foreign(entry, own))].remove(id),
         }
         false
     }
@@ -51,9 +51,10 @@ impl Matches {
         }
     }
 
-    pub fn best(&mut self, nodes: &Slab<Node>, random: &mut fastrand::Rng) -> Option<Id> {
+    /// `reach` is as in `Index::set_reach`.
+    pub fn best(&mut self, nodes: &Slab<Node>, reach: usize, random: &mut fastrand::Rng) -> Option<Id> {
         match self {
-            Self::Packed(by_node) => by_node.best(nodes),
+            Self::Packed(by_node) => by_node.best(nodes, reach),
             Self::Ranked(ranks) => ranks.first().map(|rank| rank.id),
             Self::Random(pools) => pools.iter().find_map(|pool| random.choice(&pool.ids).copied()),
         }
@@ -84,7 +85,7 @@ impl Cell {
         if order.first().is_some_and(|(_, first)| first.id == best.id) {
             return order.pop_first().map(|(_, rank)| rank);
         }
-        // Lent for the search, since a clone would write to the name's counter.
+        // Lent for the search, since a long name's clone would be allocated.
         let lent = (score, self.ranks.pop()?);
         let taken = order.take(&lent);
         self.ranks.push(lent.1);
@@ -124,7 +125,7 @@ impl ByNode {
         true
     }
 
-    fn best(&mut self, nodes: &Slab<Node>) -> Option<Id> {
+    fn best(&mut self, nodes: &Slab<Node>, reach: usize) -> Option<Id> {
         for node in self.unplaced.drain() {
             let Some(cell) = self.cells.get_mut(&node) else { continue };
             let score = nodes[node].score();
@@ -136,7 +137,8 @@ impl ByNode {
         }
         // Going through a set costs its capacity, and the first pick fills it with every node.
         self.unplaced.shrink_to(16);
-        self.order.first().map(|(_, rank)| rank.id)
+        let own = self.order.iter().take(reach).find(|(_, rank)| !rank.foreign);
+        own.or(self.order.first()).map(|(_, rank)| rank.id)
     }
 }
 

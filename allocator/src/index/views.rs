@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use super::groups::Groups;
 use super::query::{OwnedQuery, Query};
 use super::view::Matches;
-use super::{Budget, Entry, Id, Node, Slab};
+use super::{Budget, Entry, Id, Node, Shard, Slab};
 use crate::Set;
 use crate::model::{Pairs, labels_match, weight_of};
 
@@ -104,7 +104,7 @@ impl Views {
         entries: &Slab<Entry>,
         groups: &mut Groups,
         nodes: &mut Slab<Node>,
-        owns: impl Fn(&Entry) -> bool,
+        own: &Shard,
         budget: &mut Budget,
     ) -> bool {
         let Some(&id) = self.building.front() else { return false };
@@ -133,7 +133,7 @@ impl Views {
             budget.spend(1);
             if let Some(entry) = entries.get(server).filter(|entry| groups[entry.group].views.contains(&id)) {
                 budget.spend(INSERT_STEPS + self.views[id].weight);
-                self.offer(id, server, entry, owns(entry), &mut nodes[entry.node]);
+                self.offer(id, server, entry, own, &mut nodes[entry.node]);
             }
         }
         true
@@ -145,10 +145,10 @@ impl Views {
     }
 
     /// Adds the server to the view if it matches.
-    pub fn offer(&mut self, id: Id, server: Id, entry: &Entry, own: bool, node: &mut Node) {
+    pub fn offer(&mut self, id: Id, server: Id, entry: &Entry, own: &Shard, node: &mut Node) {
         let view = &mut self.views[id];
         let query = view.query.get();
-        if server < view.next_server && query.covers(own) && query.passes(entry.attributes()) {
+        if server < view.next_server && query.passes(entry.attributes()) {
             view.len += 1;
             self.matches += 1;
             if view.matches.insert(query, server, entry, own) {
@@ -158,10 +158,10 @@ impl Views {
     }
 
     /// Undoes `offer`. The entry must be as it was then.
-    pub fn withdraw(&mut self, id: Id, server: Id, entry: &Entry, own: bool, node: &mut Node) {
+    pub fn withdraw(&mut self, id: Id, server: Id, entry: &Entry, own: &Shard, node: &mut Node) {
         let view = &mut self.views[id];
         let query = view.query.get();
-        if server < view.next_server && query.covers(own) && query.passes(entry.attributes()) {
+        if server < view.next_server && query.passes(entry.attributes()) {
             view.len -= 1;
             self.matches -= 1;
             if view.matches.remove(query, server, entry, own) {
@@ -174,8 +174,8 @@ impl Views {
         node.views.iter().for_each(|&view| self.views[view].matches.node_changed(id));
     }
 
-    pub fn best(&mut self, id: Id, nodes: &Slab<Node>, random: &mut fastrand::Rng) -> Option<Id> {
-        self.views[id].matches.best(nodes, random)
+    pub fn best(&mut self, id: Id, nodes: &Slab<Node>, reach: usize, random: &mut fastrand::Rng) -> Option<Id> {
+        self.views[id].matches.best(nodes, reach, random)
     }
 
     /// Drops one view if there are too many, or one is idle. Returns whether it did.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanista_api::allocation::{AllocationSpec, CounterAction, ListAction, Selector, SelectorState};
-use lanista_api::resources::Counter;
+use lanista_api::resources::{Counter, Scheduling};
 
 use super::room::added_bytes;
 use super::{Attributes, List, Pairs, State};
@@ -96,6 +96,11 @@ impl Job {
     /// Whether the request may be served by a server that is Allocated already.
     pub fn shares(&self) -> bool {
         self.spec.selectors.iter().any(|selector| selector.state == SelectorState::Allocated)
+    }
+
+    /// Whether it takes a Ready server for itself, from the fullest node that has one.
+    pub fn fills_nodes(&self) -> bool {
+        self.spec.scheduling == Scheduling::Packed && !self.shares()
     }
 
     /// The tests beyond the selectors'.

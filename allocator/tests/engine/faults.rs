@@ -38,7 +38,7 @@ async fn a_late_watch_event_never_undoes_a_commit() {
 #[tokio::test(start_paused = true)]
 async fn a_write_that_fails_never_looks_like_exhaustion() {
     let rig = Rig::start(3, fleet(1, 1)).await;
-    script(&rig, rig.owner_of("gs-0000"), (0..4).map(|_| Fault::Fail(StoreError::Unavailable("throttled".into()))));
+    script(&rig, rig.owner_of_node("node-0"), (0..4).map(|_| Fault::Fail(StoreError::Unavailable("throttled".into()))));
     let outcomes = rig.ask_all(2, &any_ready()).await;
     assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1, "{outcomes:?}");
     assert!(outcomes.iter().any(|outcome| matches!(outcome, Err(AllocateError::Unavailable(_)))), "{outcomes:?}");
@@ -117,9 +117,7 @@ async fn a_server_that_cannot_be_written_blocks_no_request() {
 async fn requests_that_expire_or_are_cancelled_in_the_queue_cause_no_write() {
     for entry in [0, 1] {
         let rig = Rig::start_with(2, [], |settings| settings.max_writes = 1).await;
-        for name in rig.names_of(0).take(10) {
-            rig.add(server(&name, "node", 1)).await;
-        }
+        rig.add_for(0, 10).await;
         let first = rig.ask(entry, any_ready());
         let cancelled = [rig.ask(entry, any_ready()), rig.ask(entry, any_ready())];
         let mut hurried = Request::new(NAMESPACE, any_ready());
@@ -168,18 +166,14 @@ async fn with_a_broken_watch_the_answer_is_retryable_and_a_relist_catches_up() {
 async fn an_owner_whose_watch_is_behind_is_brought_up_to_date() {
     let rig = Rig::start(2, []).await;
     rig.replicas[1].way.lagging.send_replace(true);
-    let name = rig.names_of(1).next().unwrap();
-    rig.add(server(&name, "node", 1)).await;
+    let name = rig.add_for(1, 1).await.remove(0);
     assert_eq!(rig.ask(0, any_ready()).await.unwrap().name, name);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_entry_whose_watch_is_behind_is_brought_up_to_date() {
     let rig = Rig::start(2, []).await;
-    let owned: Vec<_> = rig.names_of(1).take(2).collect();
-    for name in &owned {
-        rig.add(server(name, "node", 1)).await;
-    }
+    let owned = rig.add_for(1, 2).await;
     rig.replicas[0].way.lagging.send_replace(true);
     rig.delete(&owned[0]).await;
     rig.ask(1, any_ready()).await.unwrap();
@@ -202,9 +196,7 @@ async fn a_dead_replicas_servers_are_served_at_once() {
 async fn a_lost_forward_is_answered_from_the_watch_or_else_as_unknown() {
     for lands in [true, false] {
         let rig = Rig::start(2, []).await;
-        for name in rig.names_of(1).take(2) {
-            rig.add(server(&name, "node", 1)).await;
-        }
+        rig.add_for(1, 2).await;
         if !lands {
             script(&rig, 1, [Fault::Fail(timeout())]);
         }

@@ -224,8 +224,26 @@ impl Rig {
 
     /// The place of the replica that owns this server or key, while all are running.
     pub fn owner_of(&self, name: &str) -> usize {
+        self.owner_of_slot(Slot::of(NAMESPACE, name))
+    }
+
+    pub fn owner_of_node(&self, node: &str) -> usize {
+        self.owner_of_slot(Slot::of("", node))
+    }
+
+    fn owner_of_slot(&self, slot: Slot) -> usize {
         let ownership = Ownership::new((0..self.replicas.len()).map(|at| format!("replica-{at}")));
-        ownership.owner(Slot::of(NAMESPACE, name)).unwrap()["replica-".len()..].parse().unwrap()
+        ownership.owner(slot).unwrap()["replica-".len()..].parse().unwrap()
+    }
+
+    /// Adds servers that this replica writes, whatever the request, and returns their names.
+    pub async fn add_for(&self, owner: usize, count: usize) -> Vec<String> {
+        let node = (0..).map(|n| format!("node-{n}")).find(|node| self.owner_of_node(node) == owner).unwrap();
+        let names = Vec::from_iter(self.names_of(owner).take(count));
+        for name in &names {
+            self.add(server(name, &node, 1)).await;
+        }
+        names
     }
 
     /// Names that this replica owns.

@@ -25,8 +25,7 @@ async fn every_server_is_handed_out_once_with_no_conflict_and_only_then_is_none_
 #[tokio::test(start_paused = true)]
 async fn a_replica_with_an_empty_shard_forwards() {
     let rig = Rig::start(3, []).await;
-    let name = rig.names_of(2).next().unwrap();
-    rig.add(server(&name, "node", 1)).await;
+    let name = rig.add_for(2, 1).await.remove(0);
     assert_eq!(rig.ask(0, any_ready()).await.unwrap().name, name);
     assert_eq!(*rig.replicas[2].way.writes.lock(), 1);
     assert_eq!(rig.get(&name).await["spec"]["fromALaterRelease"], true);
@@ -99,20 +98,49 @@ async fn packing_holds_across_shards() {
     assert!(nodes.len() <= 28, "{} nodes", nodes.len());
 }
 
+/// The nodes that 400 clients get, who each ask `times` times through one of the first `entries` replicas.
+async fn burst(rig: &Rig, entries: usize, times: usize) -> Vec<String> {
+    let client = async |at: usize| {
+        let mut nodes = Vec::new();
+        for _ in 0..times {
+            nodes.push(rig.ask(at % entries, any_ready()).await.unwrap().node_name);
+        }
+        nodes
+    };
+    join_all((0..400).map(client)).await.concat()
+}
+
 #[tokio::test(start_paused = true)]
-async fn packing_holds_in_a_burst_however_it_is_spread_over_the_replicas() {
-    for entries in [2, 3] {
+async fn a_burst_leaves_each_replica_one_node_to_fill_however_it_is_spread_and_the_next_requests_fill_those() {
+    for entries in [1, 2, 3] {
         let rig = Rig::start(3, fleet(2000, 1)).await;
-        let client = async |at: usize| {
-            let mut nodes = Vec::new();
-            for _ in 0..3 {
-                nodes.push(rig.ask(at % entries, any_ready()).await.unwrap().node_name);
-            }
-            nodes
-        };
-        let nodes = distinct(&join_all((0..400).map(client)).await.concat());
-        assert!(nodes.len() <= 33, "{} nodes for 30 nodes' worth, through {entries} replicas", nodes.len());
+        let mut nodes = burst(&rig, entries, 3).await;
+        let used = distinct(&nodes).len();
+        assert!(used <= 32, "{used} nodes for 30 nodes' worth, through {entries} replicas");
+        while nodes.len() < 40 * used {
+            nodes.push(rig.ask(nodes.len(), any_ready()).await.unwrap().node_name);
+        }
+        assert_eq!((distinct(&nodes).len(), rig.conflicts()), (used, 0.0));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_burst_hardly_a_request_has_to_choose_again() {
+    let rig = Rig::start(3, fleet(4000, 1)).await;
+    burst(&rig, 3, 9).await;
+    let declined: f64 = rig.replicas.iter().map(|it| it.metric(r#"forwards_total{result="declined"}"#)).sum();
+    assert!(declined <= 36.0, "{declined} forwards of 3,600 requests were declined");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_through_one_replica_fills_the_nodes_in_use_before_it_opens_others() {
+    let in_use = |(n, mut server): (usize, serde_json::Value)| {
+        server["status"]["state"] = json!(if n < 1200 && n % 40 < 20 { "Allocated" } else { "Ready" });
+        server
+    };
+    let rig = Rig::start(3, fleet(2400, 1).enumerate().map(in_use)).await;
+    let nodes = distinct(&burst(&rig, 1, 1).await);
+    assert!(nodes.iter().all(|node| node["node-".len()..].parse::<u32>().unwrap() < 30), "{nodes:?}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -346,7 +346,7 @@ impl Core {
         edits.into_iter().for_each(|(name, edit)| self.committer.edit(name, edit));
         self.confirmations.due(self.watch.heard()).iter().for_each(|name| self.check_confirmations(name));
         self.committer.tick(now);
-        self.replies.heartbeat(self.heartbeat());
+        self.replies.tick(self.heartbeat());
 
         let metrics = &self.shared.metrics;
         metrics.watch_live.set(self.watch.is_live().into());

@@ -152,16 +152,16 @@ impl Core {
             return AllocateError::Unavailable(why.into()).into();
         }
         self.refresh();
-        self.picker.begin_request();
+        let load = self.committer.load() + self.forwarder.len();
+        self.picker.begin_request(&mut self.index, load, self.peers.serving());
         let Self { index, watch, keys, picker, committer, replies, now, .. } = self;
         match &request.role {
             Role::Owner(..) if !watch.has_listed() => Decline::NotNow.into(),
             Role::Owner(name, version) => keys.check_forward(request).unwrap_or_else(|| {
                 let chosen = (name, *version);
-                let (stage, tell) = picker.pick_as_owner(request, chosen, index, watch.position(), committer.load());
-                if tell {
-                    let is_declined = matches!(stage, Stage::Answered(Reply::Declined(_)));
-                    replies.tell_why_not(request, chosen, index, is_declined.then(|| committer.unsettled()));
+                let stage = picker.pick_as_owner(request, chosen, index, watch.position());
+                if matches!(stage, Stage::Answered(Reply::Declined(Decline::Taken))) {
+                    replies.tell_why_not(request, chosen, index, committer.unsettled());
                 }
                 stage
             }),

@@ -21,8 +21,8 @@ use crate::peer::Decline;
 
 /// What it costs to take up a slow request.
 const TURN_STEPS: usize = 128;
-/// With this many writes of its own under way, a replica is in a burst.
-const BURST: usize = 24;
+/// With this many writes and forwards under way, a replica is in a burst.
+const BURST: usize = 8;
 
 pub(super) struct Picker {
     random: fastrand::Rng,
@@ -47,8 +47,11 @@ impl Picker {
         self.budget = Budget::slice();
     }
 
-    pub fn begin_request(&mut self) {
+    /// In a burst each replica fills a node of its own, where all would otherwise send their requests to the fullest
+    /// one, and find it full. `load` is our writes and forwards under way.
+    pub fn begin_request(&mut self, index: &mut Index, load: usize, replicas: usize) {
         self.budget.next_request();
+        index.set_reach(if load >= BURST { replicas } else { 1 });
     }
 
     /// Chooses from all shards. `None` if no server matches.
@@ -82,7 +85,7 @@ impl Picker {
             allocation.annotations.extend(request.job.spec.annotations.clone());
             return Some(allocation.into());
         }
-        let (version, slot) = (entry.stored.version, entry.slot());
+        let (version, slot) = (entry.stored.version, entry.slot_for(&request.job));
         Some(if index.owns(slot) { Stage::Committing(name) } else { Stage::Forwarded(slot, Some((name, version))) })
     }
 
@@ -125,42 +128,32 @@ impl Picker {
     }
 
     /// Takes the server that the entry replica chose if that still matches, or else our best if that is our own.
-    /// Also returns whether to tell the entry replica what became of its choice. `load` is our writes under way.
     pub fn pick_as_owner(
         &mut self,
         Pending { job, .. }: &Pending,
         (chosen, version): (&Name, Version),
         index: &mut Index,
         position: Version,
-        load: usize,
-    ) -> (Stage, bool) {
+    ) -> Stage {
         self.budget.spend(job.weight);
         let entry = index.get(chosen);
         if position < version && entry.is_none_or(|entry| entry.stored.version < version) {
-            return (Decline::Behind.into(), false);
+            return Decline::Behind.into();
         }
         let selector = entry.and_then(|entry| job.first_match(entry.attributes()));
         if selector == Some(0) {
-            return (Stage::Committing(chosen.clone()), false);
+            return Stage::Committing(chosen.clone());
         }
         // Any other server must be on the same side of a canary, which the entry replica has counted.
         let side = entry.is_some_and(is_canary);
-        // In a burst every replica fills the same nodes, so what this one takes for free in the other shards is
-        // mostly taken too. To send the request back would only have it lose another race.
-        if load >= BURST
-            && let Some(own) =
-                index.pick_own(job, &mut self.random, &mut self.budget).filter(|own| is_canary(own) == side)
-        {
-            return (Stage::Committing(own.stored.name.clone()), true);
-        }
         // A costly pick is the entry replica's to make.
         let best = index.pick(job, &[], false, &mut self.random, &mut self.budget).ok().flatten();
         let best = best.filter(|best| is_canary(best.entry) == side);
         let better = best.filter(|best| selector.is_none_or(|selector| best.selector < selector));
-        match better.map(|best| (best.entry.slot(), best.entry.stored.name.clone())) {
-            Some((slot, name)) if index.owns(slot) => (Stage::Committing(name), false),
-            _ if selector.is_some() => (Stage::Committing(chosen.clone()), false),
-            _ => (Decline::Taken.into(), true),
+        match better.map(|best| (best.entry.slot_for(job), best.entry.stored.name.clone())) {
+            Some((slot, name)) if index.owns(slot) => Stage::Committing(name),
+            _ if selector.is_some() => Stage::Committing(chosen.clone()),
+            _ => Decline::Taken.into(),
         }
     }
 
@@ -237,15 +230,15 @@ mod tests {
     #[test]
     fn an_owner_takes_the_chosen_server_or_its_own_best_or_else_declines() {
         let as_owner = |index: &mut Index, version| {
-            picker().pick_as_owner(&request(2), (&name("a"), Version(version)), index, Version(2), 0)
+            picker().pick_as_owner(&request(2), (&name("a"), Version(version)), index, Version(2))
         };
         let mut index = index_of([ready("a"), ready("b")]);
-        assert!(matches!(as_owner(&mut index, 1), (Stage::Committing(it), false) if it == name("a")));
-        assert!(matches!(as_owner(&mut index, 3), (Stage::Answered(Reply::Declined(Decline::Behind)), false)));
+        assert!(matches!(as_owner(&mut index, 1), Stage::Committing(it) if it == name("a")));
+        assert!(matches!(as_owner(&mut index, 3), Stage::Answered(Reply::Declined(Decline::Behind))));
         index.put(allocated("a", &request(1)));
-        assert!(matches!(as_owner(&mut index, 1), (Stage::Committing(it), false) if it == name("b")));
+        assert!(matches!(as_owner(&mut index, 1), Stage::Committing(it) if it == name("b")));
         index.set_own([]);
-        assert!(matches!(as_owner(&mut index, 1), (Stage::Answered(Reply::Declined(Decline::Taken)), true)));
+        assert!(matches!(as_owner(&mut index, 1), Stage::Answered(Reply::Declined(Decline::Taken))));
     }
 
     #[test]
