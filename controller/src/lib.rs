@@ -3,3 +3,5 @@
 pub mod admission;
 pub mod autoscaler;
 pub mod reconcile;
+
+mod reports;

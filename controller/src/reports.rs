@@ -1,8 +1,9 @@
-//! What allocator replicas publish on Leases: the requests that wait for a server, and a ledger's backlog.
+//! What allocator replicas publish on Leases: the requests that wait for a server, and a ledger's backlog and offer.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lanista_api::ledger::{Enrolment, Offer, Place};
 use lanista_api::resources::{ObjectMeta, Totals};
 use lanista_api::{Key, Version, keys, ledger};
 use lanista_store::{Change, Scope};
@@ -28,15 +29,16 @@ struct Report {
     /// By `namespace/fleet`.
     counts: BTreeMap<String, u32>,
     backlog: BTreeMap<String, Totals>,
+    offer: Option<Offer>,
     is_listed: bool,
 }
 
 #[derive(Default)]
-pub struct Waiters {
+pub struct Reports {
     reports: BTreeMap<Key, Report>,
 }
 
-impl Waiters {
+impl Reports {
     pub fn scope(namespace: &str) -> Scope {
         Scope {
             namespace: Some(namespace.into()),
@@ -45,7 +47,14 @@ impl Waiters {
         }
     }
 
-    pub fn of(&self, fleet: &Key, now: Instant) -> i64 {
+    /// What enrols a server of this fleet by a write on this version, if a ledger has asked for that.
+    pub fn enrolment(&self, fleet: &Key, version: Version, now: Instant) -> Option<Enrolment> {
+        let mut offers = self.reports.values().filter(|report| now < report.expires).filter_map(|it| it.offer.as_ref());
+        let Offer { ledger, address, .. } = offers.find(|offer| offer.fleets.contains(&fleet.to_string()))?;
+        Some(Enrolment { place: Place { term: version.0, count: 0 }, ledger: ledger.clone(), address: address.clone() })
+    }
+
+    pub fn waiters(&self, fleet: &Key, now: Instant) -> i64 {
         let (live, fleet) = (self.reports.values().filter(|report| now < report.expires), fleet.to_string());
         live.filter_map(|report| report.counts.get(&fleet)).map(|count| i64::from(*count)).sum()
     }
@@ -94,7 +103,10 @@ impl Waiters {
             .map(|(space, name)| Key::new(space, name));
         let fleets = fleets.collect();
         let expires = now + Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
-        self.reports.insert(metadata.key(), Report { version, expires, counts, backlog, is_listed: true });
+        // A Lease that has not been seen to change may be left from a ledger that is gone, whose servers nobody would serve.
+        let offer = metadata.annotation(ledger::OFFER).filter(|_| self.reports.contains_key(&metadata.key()));
+        let offer = offer.and_then(|offer| offer.parse().ok());
+        self.reports.insert(metadata.key(), Report { version, expires, counts, backlog, offer, is_listed: true });
         fleets
     }
 }
@@ -112,16 +124,32 @@ mod tests {
 
     #[test]
     fn replicas_add_up_until_their_leases_stand_still_or_go() {
-        let (mut waiters, fleet, start) = (Waiters::default(), Key::new("n", "f"), Instant::now());
+        let (mut reports, fleet, start) = (Reports::default(), Key::new("n", "f"), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
-        assert_eq!(waiters.apply(put("a", "1", r#"{"n/f": 2}"#), at(0)), std::slice::from_ref(&fleet));
-        waiters.apply(put("b", "2", r#"{"n/f": 3, "other/f": 50}"#), at(2));
-        waiters.apply(put("c", "3", r#"{"n/f": -1}"#), at(2));
-        waiters.apply(put("d", "4", r#"{"n/f": 10}"#), at(2));
-        assert_eq!(waiters.of(&fleet, at(2)), 15);
+        assert_eq!(reports.apply(put("a", "1", r#"{"n/f": 2}"#), at(0)), std::slice::from_ref(&fleet));
+        reports.apply(put("b", "2", r#"{"n/f": 3, "other/f": 50}"#), at(2));
+        reports.apply(put("c", "3", r#"{"n/f": -1}"#), at(2));
+        reports.apply(put("d", "4", r#"{"n/f": 10}"#), at(2));
+        assert_eq!(reports.waiters(&fleet, at(2)), 15);
         // A relist renews nothing, and drops what it does not show.
         let relist = [put("a", "1", r#"{"n/f": 2}"#), put("b", "2", r#"{"n/f": 3}"#), Change::Listed(Version(5))];
-        [Change::Listing].into_iter().chain(relist).for_each(|change| drop(waiters.apply(change, at(4))));
-        assert_eq!([4, 5, 7].map(|seconds| waiters.of(&fleet, at(seconds))), [5, 3, 0]);
+        [Change::Listing].into_iter().chain(relist).for_each(|change| drop(reports.apply(change, at(4))));
+        assert_eq!([4, 5, 7].map(|seconds| reports.waiters(&fleet, at(seconds))), [5, 3, 0]);
+    }
+
+    #[test]
+    fn an_offer_counts_only_while_it_is_seen_to_be_renewed() {
+        let (mut reports, start) = (Reports::default(), Instant::now());
+        let mut enrolment = |version: &str, fleet: &str, seconds| {
+            let metadata = json!({"resourceVersion": version, "annotations": {ledger::OFFER: "1 ff a:1 n/f"}});
+            let lease = json!({"metadata": metadata, "spec": {"leaseDurationSeconds": 10}});
+            let now = start + Duration::from_secs(seconds);
+            reports.apply(Change::Put(serde_json::from_value(lease).unwrap()), now);
+            reports.enrolment(&Key::new("n", fleet), Version(7), now).map(|enrolment| enrolment.to_string())
+        };
+        assert_eq!(enrolment("1", "f", 0), None);
+        assert_eq!(enrolment("2", "f", 3).as_deref(), Some("1 7 0 ff a:1"));
+        assert_eq!(enrolment("2", "other", 3), None);
+        assert_eq!(enrolment("2", "f", 13), None);
     }
 }

@@ -8,7 +8,6 @@ mod remote;
 mod report;
 #[cfg(test)]
 mod tests;
-mod waiters;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +17,6 @@ use futures::StreamExt;
 use lanista_api::resources::FleetAutoscaler;
 use lanista_api::{Key, Kind};
 use lanista_store::{Change, Scope, follow};
-use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::watch;
@@ -26,9 +24,9 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::metrics::Metrics;
-use self::waiters::Waiters;
 use self::worker::{Assignment, Turn, Worker};
 use crate::reconcile::Leader;
+use crate::reports::Reports;
 
 pub(crate) struct Autoscalers {
     metrics: Metrics,
@@ -44,14 +42,13 @@ impl Autoscalers {
         let store = &leader.store;
         let mut autoscalers =
             follow(store.clone(), Kind::FleetAutoscaler, Scope::default(), |json| serde_json::from_slice(json));
-        let scope = Waiters::scope(&leader.lease_namespace);
+        let scope = Reports::scope(&leader.lease_namespace);
         let mut leases = follow(store.clone(), Kind::Lease, scope, |json| serde_json::from_slice(json));
         let mut fleets = leader.fleet_changes();
         let mut crew = Crew {
             rng: fastrand::Rng::with_seed(leader.seed),
             leader,
             metrics: &self.metrics,
-            waiters: Arc::default(),
             running: BTreeMap::new(),
             by_fleet: BTreeSet::new(),
             unlisted: BTreeSet::new(),
@@ -61,7 +58,7 @@ impl Autoscalers {
             tokio::select! {
                 biased;
                 Some(change) = leases.next() => {
-                    let fleets = crew.waiters.lock().apply(change, Instant::now());
+                    let fleets = crew.leader.reports.lock().apply(change, Instant::now());
                     fleets.iter().for_each(|fleet| crew.wake(fleet));
                 }
                 Some(change) = autoscalers.next() => crew.apply(change),
@@ -94,7 +91,6 @@ struct Crew<'a> {
     leader: Leader,
     metrics: &'a Metrics,
     rng: fastrand::Rng,
-    waiters: Arc<Mutex<Waiters>>,
     running: BTreeMap<Key, Running>,
     /// Each fleet with each of its autoscalers.
     by_fleet: BTreeSet<(Key, Key)>,
@@ -134,7 +130,7 @@ impl Crew<'_> {
             running.assignment.send_modify(|assignment| assignment.autoscaler = autoscaler.clone());
         } else {
             self.stop(&key);
-            let worker = Worker::new(self.leader.clone(), self.waiters.clone(), autoscaler.clone(), self.rng.u64(..));
+            let worker = Worker::new(self.leader.clone(), autoscaler.clone(), self.rng.u64(..));
             let (sender, changes) = watch::channel(Assignment { autoscaler: autoscaler.clone(), turn: Turn::Unknown });
             let task = AbortOnDropHandle::new(tokio::spawn(lanista_store::pausable(worker.run(changes))));
             self.by_fleet.insert((fleet_of(&autoscaler), key.clone()));

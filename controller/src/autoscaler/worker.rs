@@ -12,7 +12,6 @@ use jiff::Timestamp;
 use lanista_api::resources::{Fleet, FleetAutoscaler};
 use lanista_api::{Key, Kind};
 use lanista_store::{Part, Retry, StoreError};
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -22,7 +21,6 @@ use super::pace::{Meter, Peaks};
 use super::plan::{Answer, Choice, Plan, View};
 use super::remote::{self, Remote, RemoteError};
 use super::report::{self, Outcome};
-use super::waiters::Waiters;
 use crate::reconcile::Leader;
 
 /// The least time between two passes.
@@ -60,7 +58,6 @@ struct History {
 
 pub struct Worker {
     leader: Leader,
-    waiters: Arc<Mutex<Waiters>>,
     rng: fastrand::Rng,
     autoscaler: Arc<FleetAutoscaler>,
     plan: Plan,
@@ -73,21 +70,10 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(leader: Leader, waiters: Arc<Mutex<Waiters>>, autoscaler: Arc<FleetAutoscaler>, seed: u64) -> Self {
+    pub fn new(leader: Leader, autoscaler: Arc<FleetAutoscaler>, seed: u64) -> Self {
         let (rng, plan) = (fastrand::Rng::with_seed(seed), Plan::new(&autoscaler.spec.policy));
         let (next_sync, last_scaled) = (Instant::now(), autoscaler.status.last_scale_time);
-        Self {
-            leader,
-            waiters,
-            rng,
-            autoscaler,
-            plan,
-            call: None,
-            history: None,
-            next_sync,
-            sync_began: None,
-            last_scaled,
-        }
+        Self { leader, rng, autoscaler, plan, call: None, history: None, next_sync, sync_began: None, last_scaled }
     }
 
     /// `changes` holds the autoscaler, and is marked as changed whenever its fleet or its demand is.
@@ -193,7 +179,7 @@ impl Worker {
         let census = self.leader.census(key, self.plan.needs_removable());
         let (mut totals, removable) = census.ok_or_else(|| StoreError::Unavailable("the cache is stale".into()))?;
         let (now, spec, allocations) = (Instant::now(), &self.autoscaler.spec, fleet.status.allocations);
-        self.waiters.lock().add_backlog(key, &mut totals, now);
+        self.leader.reports.lock().add_backlog(key, &mut totals, now);
         let known = self.history.take().filter(|history| history.fleet.metadata.uid == fleet.metadata.uid);
         let history = self.history.insert(known.unwrap_or_else(|| History {
             fleet: fleet.clone(),
@@ -209,7 +195,7 @@ impl Worker {
             fleet: &fleet,
             totals: &totals,
             removable: &|kind, key| removable.iter().map(|server| server.usage(kind, key)).collect(),
-            waiters: self.waiters.lock().of(key, now),
+            waiters: self.leader.reports.lock().waiters(key, now),
             max_waiting_surge: spec.max_waiting_surge.unwrap_or(DEFAULT_WAITING_SURGE),
             meter: &history.meter,
             now: self.leader.clock.now(),

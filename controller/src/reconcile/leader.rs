@@ -6,6 +6,7 @@ use std::time::Duration;
 use lanista_api::Key;
 use lanista_api::resources::{Fleet, Totals};
 use lanista_store::{Clock, Recorder, SharedStore};
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 use super::cache::Tally;
@@ -13,6 +14,7 @@ use super::fleet::Fleets;
 use super::informer::Informer;
 use super::set::ScaleDownOrder;
 use super::view::Server;
+use crate::reports::Reports;
 
 /// Good for one term of leadership.
 #[derive(Clone)]
@@ -23,6 +25,8 @@ pub(crate) struct Leader {
     pub clock: Clock,
     pub seed: u64,
     pub lease_namespace: String,
+    /// The autoscalers' loop keeps these up to date.
+    pub reports: Arc<Mutex<Reports>>,
     pub(super) informer: Informer,
     pub(super) fleets: Arc<Fleets>,
 }

@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 pub use lanista_shard::election::Leadership;
 use lanista_store::SharedStore;
+use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +43,7 @@ pub use self::settings::{Limits, Settings, SettingsError, SidecarMode, SidecarSe
 use self::term::Term;
 use self::writer::Writer;
 use crate::autoscaler::Autoscalers;
+use crate::reports::Reports;
 
 /// What the reconcilers of one term share.
 #[derive(Clone)]
@@ -50,6 +52,7 @@ struct Context {
     writer: Arc<Writer>,
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
+    reports: Arc<Mutex<Reports>>,
 }
 
 /// One controller replica.

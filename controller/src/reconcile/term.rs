@@ -45,8 +45,13 @@ impl Term {
         let Controller { store, settings, informer, metrics, .. } = controller;
         let store: SharedStore = Arc::new(Gated { store: store.clone(), leadership });
         let writer = Arc::new(Writer::new(store.clone(), informer.clone(), &settings.limits));
-        let context =
-            Context { informer: informer.clone(), writer, settings: settings.clone(), metrics: metrics.clone() };
+        let context = Context {
+            informer: informer.clone(),
+            writer,
+            settings: settings.clone(),
+            metrics: metrics.clone(),
+            reports: Arc::default(),
+        };
         let mut writers = Vec::new();
         let mut recorder = |component| {
             let (recorder, writer) = Recorder::new(store.clone(), settings.clock, component);
@@ -77,6 +82,7 @@ impl Term {
             clock: settings.clock,
             seed: rng.u64(..),
             lease_namespace: settings.lease_namespace.clone(),
+            reports: context.reports.clone(),
             informer: informer.clone(),
             fleets: fleets.clone(),
         };

@@ -36,7 +36,7 @@ use self::replay::Applied;
 pub use self::replay::Past;
 use self::sidecars::Sidecars;
 use self::writes::Writes;
-use crate::cache::Stored;
+use crate::cache::{Server, Stored};
 use crate::error::Error;
 use crate::etcd::Event;
 use crate::format::{self, BATCHES, Batch, EPOCH, MARK};
@@ -64,9 +64,10 @@ pub struct Session {
     publisher: Publisher,
 }
 
-/// A server's start, its enrolment and a projection change nothing that a request waits for.
-fn is_news(stored: &Stored) -> bool {
-    let is_ours = |place: Place| stored.state.is_protected() || (place.count == 0 && stored.state == State::Ready);
+/// A server's start, the enrolment of one that was Ready and a projection change nothing that a request waits for.
+fn is_news(stored: &Stored, before: Option<&Server>) -> bool {
+    let stays_ready = stored.state == State::Ready && before.is_some_and(|before| before.state == State::Ready);
+    let is_ours = |place: Place| stored.state.is_protected() || (place.count == 0 && stays_ready);
     let is_upkeep = stored.place().is_some_and(is_ours) && stored.claim.is_none() && !stored.is_closed;
     (stored.state >= State::Ready && !is_upkeep) || stored.is_deleting
 }
@@ -131,8 +132,9 @@ impl Session {
         }
         self.log.tick(*now, self.appender.tick(*now, self.log.revision())?)?;
         self.writes.tick(*now);
-        self.publisher.tick(&self.context, &self.shared.kubernetes);
         let due = [self.projector.tick(&self.context, is_serving), self.sidecars.tick(&self.context)];
+        let offered = self.projector.is_enrolling().then(|| self.sidecars.fleets_that_reach_us());
+        self.publisher.tick(&self.context, offered, &self.shared.kubernetes);
         let metrics = &self.shared.metrics;
         metrics.live.set(replay.trouble(*now).is_none().into());
         metrics.sidecars.set(self.sidecars.attached() as i64);
@@ -174,7 +176,7 @@ impl Session {
         let mut is_urgent = settings.observer;
         match change {
             Put((key, stored)) => {
-                is_urgent |= is_news(&stored) && membership.owns(&key);
+                is_urgent |= membership.owns(&key) && is_news(&stored, replay.cache().servers.get(&key));
                 self.projector.on_watched(&key);
                 replay.add_change(stored.version, Change::Put(key, stored));
             }

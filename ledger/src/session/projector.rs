@@ -77,12 +77,16 @@ pub fn own_servers(context: &Context) -> Vec<Key> {
 }
 
 /// The address that a server's annotation should have, given the one that it has.
-fn address<'a>(Context { settings, membership, .. }: &'a Context, current: Option<&'a str>) -> &'a str {
+pub fn address<'a>(Context { settings, membership, .. }: &'a Context, current: Option<&'a str>) -> &'a str {
     let live = current.filter(|address| membership.has_address(address));
     settings.service_address.as_deref().or(live).unwrap_or(&settings.address)
 }
 
 impl Projector {
+    pub fn is_enrolling(&self) -> bool {
+        self.is_enrolling
+    }
+
     pub fn on_record(&mut self) {
         self.records_this_tick += 1;
     }

@@ -1,37 +1,52 @@
-//! Tells the autoscaler of the backlog, on a Lease that the first member writes while there is one.
+//! Tells the controller of the backlog, and whose servers it may enrol, on a Lease that the first member writes while
+//! there is either.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
-use lanista_api::ledger::BACKLOG;
+use lanista_api::ledger::{BACKLOG, OFFER, Offer};
 use lanista_api::{Key, Kind, Version, keys};
 use lanista_store::{Part, SharedStore, StoreError};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::context::Context;
+use super::projector::address;
 use crate::cache::Shifts;
 
 const NAME: &str = "lanista-ledger";
 const PACE: Duration = Duration::from_millis(500);
 const LIFE: Duration = Duration::from_secs(10);
-const NOTHING: &str = "{}";
+/// The servers of any more fleets are invited. This many names take 128 KiB at most.
+const OFFERED_FLEETS: usize = 1000;
+
+/// The Lease's annotations.
+#[derive(Default, PartialEq)]
+struct News {
+    backlog: Option<String>,
+    offer: Option<String>,
+}
 
 #[derive(Default)]
 pub struct Publisher {
-    flight: Option<BoxFuture<'static, Result<String, StoreError>>>,
+    flight: Option<BoxFuture<'static, Result<News, StoreError>>>,
     shifts: Shifts,
     looked: Option<Instant>,
-    /// What was last written, and when. A failed write may have left anything.
-    written: Option<(String, Instant)>,
+    /// What was last written, and when.
+    written: Option<(News, Instant)>,
+    /// A failed write may have left anything.
+    has_failed: bool,
 }
 
-async fn write(store: SharedStore, key: Key, backlog: String) -> Result<String, StoreError> {
+async fn write(store: SharedStore, key: Key, news: News) -> Result<News, StoreError> {
+    let annotations =
+        json!({ BACKLOG: news.backlog.as_deref().unwrap_or("{}"), OFFER: news.offer.as_deref().unwrap_or_default() });
     let lease = json!({
         "apiVersion": Kind::Lease.api_version(),
         "kind": Kind::Lease.name(),
-        "metadata": { "name": key.name, "labels": { keys::MEMBER: "allocator" }, "annotations": { BACKLOG: backlog } },
+        "metadata": { "name": key.name, "labels": { keys::MEMBER: "allocator" }, "annotations": annotations },
         "spec": { "leaseDurationSeconds": LIFE.as_secs() },
     });
     match store.get(Kind::Lease, &key).await {
@@ -46,11 +61,13 @@ async fn write(store: SharedStore, key: Key, backlog: String) -> Result<String, 
             store.patch(Kind::Lease, &key, Part::Main, version, lease).await?
         }
     };
-    Ok(backlog)
+    Ok(news)
 }
 
 impl Publisher {
-    pub fn tick(&mut self, Context { settings, now, replay, membership, .. }: &Context, kubernetes: &SharedStore) {
+    /// `offered` has the fleets whose new servers the controller may enrol.
+    pub fn tick(&mut self, context: &Context, offered: Option<&BTreeSet<Key>>, kubernetes: &SharedStore) {
+        let Context { settings, ledger, now, replay, membership } = context;
         let is_due = self.flight.is_none() && self.looked.is_none_or(|looked| *now - looked >= PACE);
         if !(is_due && replay.has_caught_up() && membership.rank() == Some(0)) {
             return;
@@ -61,17 +78,24 @@ impl Publisher {
         if replay.cache().oldest().is_none_or(|since| *now - since < PACE / 2) {
             fleets.clear();
         }
-        let backlog = json!(fleets).to_string();
-        let (last, at) = self.written.as_ref().map_or((NOTHING, *now), |(last, at)| (last, *at));
-        if backlog != last || (backlog != NOTHING && *now - at >= LIFE / 3) {
-            self.flight = Some(write(kubernetes.clone(), Key::new(&settings.lease_namespace, NAME), backlog).boxed());
+        let offer = offered.filter(|offered| !offered.is_empty()).map(|offered| Offer {
+            ledger: ledger.clone(),
+            address: address(context, None).into(),
+            fleets: offered.iter().take(OFFERED_FLEETS).map(Key::to_string).collect(),
+        });
+        let backlog = (!fleets.is_empty()).then(|| json!(fleets).to_string());
+        let (news, nothing) = (News { backlog, offer: offer.as_ref().map(Offer::to_string) }, News::default());
+        let (last, at) = self.written.as_ref().map_or((&nothing, *now), |(last, at)| (last, *at));
+        if self.has_failed || news != *last || (news != nothing && *now - at >= LIFE / 3) {
+            self.flight = Some(write(kubernetes.clone(), Key::new(&settings.lease_namespace, NAME), news).boxed());
         }
     }
 
     /// `None` at once if no write is in flight. It is safe to cancel.
     pub async fn finish_write(&mut self) -> Option<()> {
         let outcome = OptionFuture::from(self.flight.as_mut()).await?;
-        (self.flight, self.written) = (None, Some((outcome.unwrap_or_default(), Instant::now())));
+        (self.flight, self.has_failed) = (None, outcome.is_err());
+        self.written = outcome.ok().map(|news| (news, Instant::now()));
         Some(())
     }
 }

@@ -1,5 +1,6 @@
 //! The sidecars that are connected: who may connect, what they are told, and who is missing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lanista_api::Key;
@@ -21,6 +22,8 @@ use crate::request::{Sidecar, Updates};
 const SWEEP_TICKS: u32 = 10;
 /// How long a sidecar may take to find a new owner: it gives up on a silent one after 12 s, and then waits up to 2 s.
 pub const RECONNECTION: Duration = Duration::from_secs(15);
+/// A sidecar that has been missing for this long casts doubt on its fleet's way to the ledger.
+const OVERDUE: Duration = Duration::from_secs(3);
 
 /// What this replica knows of a server's sidecar.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,8 +40,10 @@ pub struct Sidecars {
     attached: Map<Key, Sidecar>,
     /// Those whose servers are not enrolled yet.
     invited: Map<Key, Sidecar>,
-    /// Since when each of this replica's enrolled servers has had a sidecar that is not connected.
+    /// Since when each of this replica's enrolled or invited servers has had a sidecar that is not connected.
     missing: Map<Key, Instant>,
+    /// As of the last sweep: the fleets that have a sidecar attached here, and none overdue.
+    reaching: BTreeSet<Key>,
     ticks: u32,
 }
 
@@ -55,9 +60,18 @@ fn opens(sidecar: &Sidecar, server: &Server) -> bool {
     server.stored.sdk_key.as_deref() == Some(&sidecar.sdk_key) && term == sidecar.term
 }
 
+fn expects_its_sidecar(server: &Server) -> bool {
+    let stored = &server.stored;
+    (stored.place().is_some() || stored.invitation.is_some()) && stored.sdk_key.is_some() && !server.has_ended()
+}
+
 impl Sidecars {
     pub fn attached(&self) -> usize {
         self.attached.len()
+    }
+
+    pub fn fleets_that_reach_us(&self) -> &BTreeSet<Key> {
+        &self.reaching
     }
 
     pub fn is_attached(&self, key: &Key, sender: &Updates) -> bool {
@@ -85,6 +99,7 @@ impl Sidecars {
                 self.attached.insert(sidecar.key.clone(), sidecar);
             }
         } else if sidecar.tell([Kind::Enrolling(true)]) {
+            self.missing.remove(&sidecar.key);
             self.invited.insert(sidecar.key.clone(), sidecar);
         }
     }
@@ -106,7 +121,7 @@ impl Sidecars {
                 connected.remove(key);
             }
         }
-        if server.is_none_or(|server| server.place().is_none()) {
+        if server.is_none_or(|server| !expects_its_sidecar(server)) {
             self.missing.remove(key);
         }
     }
@@ -130,14 +145,19 @@ impl Sidecars {
             connected.retain(|_, sidecar| !sidecar.sender.is_closed());
         }
         let (before, mut overdue) = (std::mem::take(&mut self.missing), Vec::new());
-        for (key, server) in &context.replay.cache().servers {
-            let needs_one = server.place().is_some() && server.stored.sdk_key.is_some() && !server.has_ended();
-            if needs_one && !self.attached.contains_key(key) && context.membership.owns(key) {
+        let (mut reaching, mut doubted) = (BTreeSet::new(), BTreeSet::new());
+        for (key, server) in context.replay.cache().servers.iter().filter(|(_, server)| expects_its_sidecar(server)) {
+            let fleet = server.stored.fleet.as_deref().map(|fleet| (&*key.namespace, fleet));
+            if self.attached.contains_key(key) {
+                reaching.extend(fleet);
+            } else if !self.invited.contains_key(key) && context.membership.owns(key) {
                 let since = before.get(key).copied().unwrap_or(context.now);
                 self.missing.insert(key.clone(), since);
-                overdue.extend((context.now - since >= RECONNECTION).then(|| key.clone()));
+                doubted.extend(fleet.filter(|_| context.now - since >= OVERDUE));
+                overdue.extend((context.now - since >= RECONNECTION && server.place().is_some()).then(|| key.clone()));
             }
         }
+        self.reaching = reaching.difference(&doubted).map(|&(namespace, fleet)| Key::new(namespace, fleet)).collect();
         overdue
     }
 }

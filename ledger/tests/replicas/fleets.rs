@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use lanista_api::Kind;
-use lanista_chaos::node::{self, Nodes};
+use lanista_api::ledger::ENROLMENT;
+use lanista_chaos::node::{self, Game, Nodes};
 use lanista_controller::reconcile::{Controller, Leadership, Settings};
+use lanista_sidecar::Sdk;
 use prometheus::Registry;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -15,21 +17,28 @@ use super::rig::*;
 use crate::support::*;
 
 fn template(image: &str) -> Value {
-    json!({ "spec": { "template": { "spec": { "containers": [{ "name": "game", "image": image }] } } } })
+    let pod = json!({ "spec": { "containers": [{ "name": "game", "image": image }] } });
+    json!({ "spec": { "health": { "disabled": true }, "template": pod } })
 }
 
-/// A fleet of 20, of which 12 are allocated in the ledger alone. Returns their names.
-async fn in_mid_burst() -> (Rig, Vec<String>) {
-    let mut rig = Rig::start([]).await;
+/// Starts nodes, a controller and the fleet.
+async fn run_fleet(rig: &mut Rig, replicas: usize, game: Game) {
     let nodes = Nodes::register(rig.store.clone(), node::Settings::default()).await.unwrap();
+    nodes.set_game("v1", game);
     rig.tasks.spawn(nodes.run(CancellationToken::new()).map(drop));
     let mut settings = Settings::default();
     (settings.clock, settings.seed) = (rig.clock, 0);
     let controller = Controller::new(rig.store.clone(), settings, &Registry::new()).unwrap();
     rig.tasks.spawn(controller.run(Leadership::always(), CancellationToken::new()));
-    let spec = json!({ "replicas": 20, "template": template("v1") });
+    let spec = json!({ "replicas": replicas, "template": template("v1") });
     let fleet = json!({ "apiVersion": "agones.dev/v1", "kind": "Fleet", "metadata": { "name": FLEET }, "spec": spec });
     create(&rig.store, Kind::Fleet, NAMESPACE, &fleet).await;
+}
+
+/// A fleet of 20, of which 12 are allocated in the ledger alone. Returns their names.
+async fn in_mid_burst() -> (Rig, Vec<String>) {
+    let mut rig = Rig::start([]).await;
+    run_fleet(&mut rig, 20, Game::Plays).await;
     eventually("the fleet to be enrolled", async || rig.replicas[0].metric("servers") == 20.0).await;
     rig.hold_projection();
     let taken = rig.allocate(12, &any_ready()).await;
@@ -84,4 +93,54 @@ async fn the_autoscaler_counts_the_backlog() {
     rig.project().await;
     sleep(Duration::from_secs(60)).await;
     assert_eq!((size().await, rig.in_state("Allocated").await.len()), (json!(32), 12));
+}
+
+/// Scales the fleet, and has the one new server's game call Ready. Returns whether that server is then enrolled.
+async fn add_game(rig: &mut Rig, games: &mut Vec<Sdk>) -> bool {
+    edit_fleet(rig, json!({ "replicas": games.len() + 1 })).await;
+    let name = rig.in_state("Scheduled").await.remove(0);
+    let sdk = rig.sidecar(&name).await;
+    sdk.ready();
+    games.push(sdk);
+    sleep(Duration::from_secs(1)).await;
+    let server = rig.stored(&name).await;
+    assert_eq!(server["status"]["state"], "Ready");
+    server["metadata"]["annotations"][ENROLMENT].is_string()
+}
+
+/// One replica, and a fleet whose one sidecar has reached it. From here on, the replica can enrol no server itself.
+async fn with_one_game() -> (Rig, Vec<Sdk>) {
+    let (mut rig, mut games) = (Rig::new([]).await, Vec::new());
+    rig.add_replica(Some(|_| {}));
+    run_fleet(&mut rig, 0, Game::Hangs).await;
+    assert!(add_game(&mut rig, &mut games).await);
+    rig.hold_projection();
+    (rig, games)
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_a_sidecar_of_its_fleet_has_connected_a_server_is_enrolled_by_the_write_that_makes_it_ready() {
+    let (mut rig, mut games) = with_one_game().await;
+    assert!(add_game(&mut rig, &mut games).await);
+    rig.allocate(2, &any_ready()).await;
+    sleep(MOMENT).await;
+    assert!(games.iter().all(|sdk| sdk.game_server().status.unwrap().state == "Allocated"));
+    assert_eq!(rig.in_state("Ready").await.len(), 2, "the games heard from the ledger");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_server_is_born_enrolled_if_sidecars_cannot_connect_or_the_ledger_is_drained_or_gone() {
+    let troubles: [fn(&mut Rig); 3] = [
+        |rig| rig.dialer.block(),
+        |rig| rig.replicas.clear(),
+        |rig| {
+            rig.replicas.clear();
+            rig.add_replica(Some(|settings| settings.drain = true));
+        },
+    ];
+    for (at, trouble) in troubles.into_iter().enumerate() {
+        let (mut rig, mut games) = with_one_game().await;
+        trouble(&mut rig);
+        assert!(!add_game(&mut rig, &mut games).await, "trouble {at}");
+    }
 }

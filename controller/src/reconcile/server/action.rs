@@ -2,10 +2,12 @@
 
 use lanista_api::ending::{Ending, Reason};
 use lanista_api::keys::READY_CONTAINER_ID;
+use lanista_api::ledger::{ENROLMENT, Enrolment};
 use lanista_api::resources::{PortPolicy, State, StatusPort};
-use lanista_api::{Closed, admission, keys};
+use lanista_api::{Closed, Key, admission, keys};
 use lanista_store::{Dependents, Expected, Part, StoreError};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::pod;
 use super::step::Update;
@@ -117,6 +119,9 @@ impl Action<'_> {
             for key in keys::OF_A_MATCH.into_iter().chain([keys::ENDING]) {
                 change["metadata"]["annotations"][key] = Value::Null;
             }
+            if let Some(enrolment) = self.enrolment().filter(|_| state == State::Ready) {
+                change["metadata"]["annotations"][ENROLMENT] = enrolment.to_string().into();
+            }
         }
         if let Some(place) = &place {
             let ports = ports.into_iter().map(|port| StatusPort {
@@ -150,6 +155,12 @@ impl Action<'_> {
             self.say(state, "SDK.Ready() complete");
         }
         Ok(())
+    }
+
+    fn enrolment(&self) -> Option<Enrolment> {
+        let server = Some(self.server).filter(|server| server.is_enrollable)?;
+        let fleet = Key::new(&server.key.namespace, &server.fleet);
+        self.context.reports.lock().enrolment(&fleet, server.version, Instant::now())
     }
 
     /// For a server that can get no Pod.
