@@ -12,10 +12,27 @@ use smallvec::SmallVec;
 /// A member's name with its quotes, and its value.
 type Member<'a> = (&'a [u8], &'a [u8]);
 
+/// Most strings are too short to be worth a call of `memchr`, so this goes a word at a time.
+#[inline]
+fn quote_or_escape(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, rest) = text.as_chunks::<8>();
+    // The lowest byte of the result that is not zero stands where `word` first has `byte`.
+    let marks = |word: u64, byte: u8| {
+        let others = word ^ (ONES * u64::from(byte));
+        others.wrapping_sub(ONES) & !others & (ONES << 7)
+    };
+    let in_words = words.iter().map(|word| u64::from_le_bytes(*word)).enumerate().find_map(|(at, word)| {
+        let marks = marks(word, b'"') | marks(word, b'\\');
+        (marks != 0).then(|| 8 * at + marks.trailing_zeros() as usize / 8)
+    });
+    in_words.or_else(|| Some(8 * words.len() + rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?))
+}
+
 /// The length of the string at the start of `text`.
 fn string_length(text: &[u8]) -> usize {
     let mut at = 1;
-    while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+    while let Some(found) = text.get(at..).and_then(quote_or_escape) {
         if text[at + found] == b'"' {
             return at + found + 1;
         }

@@ -40,7 +40,7 @@ struct Reader<B> {
 impl<B: Body<Data = Bytes, Error: std::error::Error + 'static> + Unpin> Reader<B> {
     async fn next(&mut self) -> Result<Option<WatchEvent>, StoreError> {
         loop {
-            if let Some(at) = self.buffer[self.searched..].iter().position(|&byte| byte == b'\n') {
+            if let Some(at) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
                 let length = std::mem::take(&mut self.searched) + at + 1;
                 let event = parse(&self.buffer[..length]);
                 self.buffer.advance(length);

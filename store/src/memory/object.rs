@@ -196,14 +196,14 @@ impl Object {
         version: Version,
     ) -> Result<Option<Self>, StoreError> {
         let old = find(&self.json, &["metadata"]).unwrap_or_default();
-        let mut new = patched(old, metadata.clone().into());
         // Metadata never holds an empty map or list.
-        let empty = metadata.iter_mut().filter(|(name, _)| matches!(find(&new, &[name]), Some(b"{}" | b"[]")));
-        if empty.map(|(_, value)| *value = Value::Null).count() > 0 {
-            new = patched(old, metadata.clone().into());
+        for (name, value) in metadata.iter_mut().filter(|(_, value)| may_leave_nothing(value)) {
+            if matches!(&*patched(find(old, &[name]).unwrap_or_default(), value.clone()), b"{}" | b"[]") {
+                *value = Value::Null;
+            }
         }
         let json = if body.is_empty() { self.json.clone() } else { patched(&self.json, body.into()) };
-        if json == self.json && new == old {
+        if json == self.json && patched(old, metadata.clone().into()) == old {
             return Ok(None);
         } else if counts_as_generation && json != self.json {
             metadata.insert("generation".into(), self.next_generation().into());
@@ -219,6 +219,10 @@ impl Object {
         }
         Ok(Some(Self { json, version, links, ..*self }))
     }
+}
+
+fn may_leave_nothing(patch: &Value) -> bool {
+    patch.as_array().is_some_and(Vec::is_empty) || patch.as_object().is_some_and(|it| it.values().all(Value::is_null))
 }
 
 fn stamped(object: &[u8], mut metadata: Value, version: Version) -> Bytes {
