@@ -123,7 +123,7 @@ pub async fn run(report: &mut Report) {
     let before = site.writes(&all).await;
     sleep(idle).await;
     let writes = site.writes(&all).await - before;
-    report.check(format!("writes in {idle:?} of idleness, the lease aside"), writes, "0", writes == 0.0);
+    report.require(format!("writes in {idle:?} of idleness, the lease aside"), writes, "0", writes == 0.0);
 
     for (signal, end, limit) in [(Signal::SIGTERM, "a clean stop", 2), (Signal::SIGKILL, "a kill", 10)] {
         let worst = site.fail_over(signal).await.max(site.fail_over(signal).await);
@@ -140,8 +140,8 @@ pub async fn run(report: &mut Report) {
     report.check(
         format!("0 to {servers} Ready, against that"),
         format!("{ratio:.2} times"),
-        "at most 1.5",
-        ratio <= 1.5,
+        "at most 1.2",
+        ratio <= 1.2,
     );
 }
 

@@ -15,14 +15,8 @@ use crate::support::*;
 const NAMESPACE: &str = "default";
 const CLIENTS: usize = 40;
 
-pub async fn run(report: &mut Report) {
-    let cluster = durable_cluster().await;
-    overload(report, &cluster).await;
-    kill_one(report, &cluster).await;
-}
-
 async fn fleet(cluster: &Cluster, name: &str, servers: usize) -> AllocationRequest {
-    load_servers(&cluster.store().await.unwrap(), NAMESPACE, ready_servers(name, servers, 40)).await;
+    put_in_etcd(cluster, NAMESPACE, ready_servers(name, servers, 40)).await;
     AllocationRequest::for_fleet(NAMESPACE, name)
 }
 
@@ -40,8 +34,9 @@ fn rate(run: &Run, seconds: Range<f64>) -> f64 {
     within.count() as f64 / (seconds.end - seconds.start)
 }
 
-async fn kill_one(report: &mut Report, cluster: &Cluster) {
-    let request = fleet(cluster, "killed", report.size(5000, 600)).await;
+pub async fn kill_one(report: &mut Report) {
+    let cluster = &durable_cluster().await;
+    let request = fleet(cluster, "killed", report.size(10_000, 600)).await;
     let allocators = Allocators::start(cluster, 3).await;
     let (survivors, killed_at) = (&allocators.urls()[..2], 3.0);
     let mut plan = plan(survivors, &request, 6);
@@ -70,15 +65,16 @@ async fn kill_one(report: &mut Report, cluster: &Cluster) {
         }
     }
     report.note("its forwards in flight, which a keyed retry settled", in_flight);
-    report.check("its other failures", format!("{others} of {}", run.outcomes.len()), "0", others == 0);
+    report.require("its other failures", format!("{others} of {}", run.outcomes.len()), "0", others == 0);
     let servers = list(&cluster.store().await.unwrap(), Kind::GameServer, NAMESPACE).await;
     let taken = |it: &&serde_json::Value| key_of(it).name.starts_with("killed") && it["status"]["state"] == "Allocated";
     let (taken, keys) = (servers.iter().filter(taken).count(), run.outcomes.len());
-    report.check("its Allocated servers, and keys", format!("{taken}, {keys}"), "equal", taken == keys);
+    report.require("its Allocated servers, and keys", format!("{taken}, {keys}"), "equal", taken == keys);
 }
 
-async fn overload(report: &mut Report, cluster: &Cluster) {
-    let request = fleet(cluster, "flooded", report.size(7000, 600)).await;
+pub async fn overload(report: &mut Report) {
+    let cluster = &durable_cluster().await;
+    let request = fleet(cluster, "flooded", report.size(12_000, 600)).await;
     let allocator = Allocators::start(cluster, 1).await;
     let (urls, process) = (allocator.urls(), &allocator.0[0].process);
     let mut usual = plan(&urls, &request, 3);
@@ -90,18 +86,22 @@ async fn overload(report: &mut Report, cluster: &Cluster) {
     (flood.clients, flood.rate) = (6000, Some(10.0 * capacity.max(1.0)));
     let watch = async {
         sleep(Duration::from_secs(3)).await;
-        let early = memory(process.pid()).resident;
+        let cpu = || [process.pid(), std::process::id()].map(cpu_time);
+        let (early, before) = (memory(process.pid()).resident, cpu());
         sleep(Duration::from_secs(4)).await;
+        let cores = [0, 1].map(|at| (cpu()[at] - before[at]).as_secs_f64() / 4.0);
         let late = memory(process.pid()).resident;
         // What is queued would take longer than the run did.
         process.kill();
-        (early, late)
+        (early, late, cores)
     };
-    let (run, (early, late)) = tokio::join!(flood.run(), watch);
+    let (run, (early, late, cores)) = tokio::join!(flood.run(), watch);
     let run = run.unwrap();
     let (served, offered) = (rate(&run, 2.0..7.0), run.outcomes.len() as f64 / 7.0);
     let figure = format!("{:.2} ({served:.0}/s of {capacity:.0}/s, {offered:.0}/s sent)", served / capacity);
     report.check("rate at 10 times the load, to the rate at full load", figure, ">= 0.90", served >= 0.9 * capacity);
+    report
+        .note("cores that the replica and the clients take meanwhile", format!("{:.2} and {:.2}", cores[0], cores[1]));
     let figure = format!("{usual_memory:.0} MB, {early:.0} MB, {late:.0} MB");
     report.check("memory before, 3 s and 7 s into it", figure, "the last two within 10%", late <= 1.1 * early);
 }

@@ -1,4 +1,4 @@
-//! Every figure in docs/performance.md. `scripts/bench [--small] [SECTION...]` runs them.
+//! Every figure in docs/performance.md. `scripts/bench [--small] [--runs N] [SECTION...]` runs them.
 
 mod allocation;
 mod canary;
@@ -11,6 +11,7 @@ mod store;
 mod support;
 mod sustained;
 mod tls;
+mod writes;
 
 use std::process::ExitCode;
 
@@ -32,13 +33,18 @@ const SECTIONS: &[(&str, Section)] = &[
     #[cfg(feature = "etcd")]
     ("recycled-ledger", |report| Box::pin(sustained::run(report, sustained::LEDGER))),
     ("allocation", |report| Box::pin(allocation::cluster::run(report))),
+    ("shared", |report| Box::pin(allocation::cluster::shared(report))),
+    ("writes", |report| Box::pin(writes::run(report))),
+    ("replicas", |report| Box::pin(allocation::replicas::run(report, 10_000))),
+    ("replicas-large", |report| Box::pin(allocation::replicas::run(report, 100_000))),
     #[cfg(feature = "etcd")]
     ("ledger", |report| Box::pin(allocation::ledger::run(report))),
     ("neighbours", |report| Box::pin(allocation::neighbours::run(report))),
     ("engine", |report| Box::pin(allocation::engine::run(report))),
     ("index", |report| Box::pin(allocation::index::run(report))),
     ("memory", |report| Box::pin(allocation::memory::run(report))),
-    ("faults", |report| Box::pin(faults::run(report))),
+    ("overload", |report| Box::pin(faults::overload(report))),
+    ("faults", |report| Box::pin(faults::kill_one(report))),
     ("sidecar", |report| Box::pin(sidecar::run(report))),
     ("sidecars", |report| Box::pin(sidecar::crowd(report))),
     ("controller", |report| Box::pin(controller::run(report))),
@@ -64,6 +70,10 @@ struct Args {
     #[arg(long, default_value_t = 300)]
     seconds: u64,
 
+    /// How often to run each section. The sections take turns, and the table gives each figure's median and range
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -73,7 +83,7 @@ struct Args {
 async fn main() -> ExitCode {
     let args = Args::parse();
     let mut report = Report::new(args.small, args.seconds);
-    for (name, run) in SECTIONS {
+    for (name, run) in (0..report.size(args.runs, 1)).flat_map(|_| SECTIONS) {
         if args.sections.is_empty() || args.sections.iter().any(|chosen| chosen == name) {
             report.begin(name);
             run(&mut report).await;

@@ -169,5 +169,5 @@ async fn no_shows(report: &mut Report) {
     let faults = [connected.difference(&seated).count(), seated.difference(&connected).count(), refused.take()];
     let measure =
         format!("of {joins} joins, {} connected: players dropped; seats leaked; claims refused", connected.len());
-    report.check(measure, format!("{faults:?}"), "0", faults == [0; 3]);
+    report.require(measure, format!("{faults:?}"), "0", faults == [0; 3]);
 }

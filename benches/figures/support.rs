@@ -7,9 +7,11 @@ mod harness;
 
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use futures::{StreamExt, stream};
 use lanista_api::{Kind, keys};
-use lanista_store::{Part, SharedStore};
+use lanista_store::{Part, Scope, SharedStore};
 use serde_json::{Value, json};
 
 pub use self::harness::*;
@@ -17,6 +19,34 @@ pub use self::harness::*;
 /// A cluster of the section's own, whose etcd waits for the disk.
 pub async fn durable_cluster() -> Cluster {
     private_cluster(|options| options.durable = true).await
+}
+
+/// Stores servers as a controller leaves them, with no `managedFields`, while the API server is restarted. Through the
+/// API server, 100,000 would take six minutes.
+pub async fn put_in_etcd(cluster: &Cluster, namespace: &str, servers: impl Iterator<Item = Value>) {
+    cluster.stop_api_server();
+    let port = cluster.etcd_url().rsplit(':').next().unwrap().parse().unwrap();
+    let put = |mut server: Value| {
+        let key = format!("/registry/agones.dev/gameservers/{namespace}/{}", key_of(&server).name);
+        server["metadata"]["namespace"] = json!(namespace);
+        server["metadata"]["uid"] = json!(format!("00000000-0000-4000-8000-{:012x}", fastrand::u64(..1 << 48)));
+        (server["metadata"]["creationTimestamp"], server["metadata"]["generation"]) =
+            (json!("2026-01-01T00:00:00Z"), json!(1));
+        json!({ "request_put": { "key": STANDARD.encode(key), "value": STANDARD.encode(server.to_string()) } })
+    };
+    let mut puts = servers.map(put).peekable();
+    while puts.peek().is_some() {
+        let transaction = json!({ "success": puts.by_ref().take(100).collect::<Vec<_>>() });
+        let (status, reply) = http("POST", port, "/v3/kv/txn", &transaction.to_string()).await.unwrap();
+        assert_eq!(status, 200, "{reply}");
+    }
+    cluster.start_api_server().await.unwrap();
+    let store = cluster.store().await.unwrap();
+    let watch = async || {
+        let version = store.list(Kind::GameServer, &Scope::default(), 1, None).await?.version;
+        store.watch(Kind::GameServer, &Scope::default(), version).await.map(drop)
+    };
+    eventually("the API server's cache", watch).await;
 }
 
 /// How long each of a run's operations took, and how long they all did.
@@ -89,4 +119,18 @@ pub fn cpu_time(pid: u32) -> Duration {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
     user_and_system.map(|ticks| Duration::from_millis(ticks.parse::<u64>().unwrap() * 10)).sum()
+}
+
+pub fn cpu_of(allocators: &Allocators) -> Duration {
+    allocators.0.iter().map(|replica| cpu_time(replica.process.pid())).sum()
+}
+
+/// The most that any of them has had resident.
+pub fn peak_of(allocators: &Allocators) -> f64 {
+    allocators.0.iter().map(|replica| memory(replica.process.pid()).peak).fold(0.0, f64::max)
+}
+
+/// Microseconds for each of `count`.
+pub fn each(time: Duration, count: usize) -> f64 {
+    time.as_secs_f64() * 1e6 / count as f64
 }

@@ -32,7 +32,7 @@ struct Totals {
     rates: [Rate; 4],
     failed: usize,
     conflicts: f64,
-    resident: f64,
+    memory: Option<Memory>,
     latency: (f64, f64),
 }
 
@@ -60,39 +60,50 @@ pub async fn run(report: &mut Report) {
     report.check(
         format!("3 replicas, {servers} servers, {CLIENTS} clients, to bare writes"),
         figure,
-        ">= 0.85",
-        ratio >= 0.85,
+        ">= 1.0",
+        ratio >= 1.0,
     );
     report.note("its latency, p50 and p99", format!("{:.0} ms, {:.0} ms", totals.latency.0, totals.latency.1));
     let clean = totals.failed == 0 && totals.conflicts == 0.0;
-    report.check("failures, conflicts", format!("{}, {}", totals.failed, totals.conflicts), "0, 0", clean);
+    report.require("failures, conflicts", format!("{}, {}", totals.failed, totals.conflicts), "0, 0", clean);
     let (ratio, figure) = three.against(one);
     report.check("3 replicas to 1", figure, ">= 0.90", ratio >= 0.9);
     let (ratio, figure) = keyed.against(three);
     report.check("with idempotency keys to without", figure, ">= 0.90", ratio >= 0.9);
-    let resident = totals.resident;
-    report.check(
-        format!("a replica's peak memory, {servers} servers"),
-        format!("{resident:.1} MB"),
-        "<= 30 MB",
-        resident <= 30.0,
-    );
+    let Memory { peak, private, .. } = totals.memory.unwrap();
+    let figure = format!("{peak:.1} MB, of which {private:.1} MB private");
+    report.check(format!("a replica's peak memory, {servers} servers"), figure, "<= 20 MB", peak <= 20.0);
 
     let allocators = Allocators::start(&cluster, 3).await;
     one_at_a_time(report, &store, &allocators).await;
-    let shared = plan(allocators.urls(), one_more_player(NAMESPACE, FLEET), 300, report.size(30_000, 600));
-    let summary = shared.run().await.unwrap().summary();
+}
+
+/// Joins, on servers of 1,000 seats.
+pub async fn shared(report: &mut Report) {
+    let (joins, stretch) = report.size((30_000, 470), (600, 20));
+    let cluster = durable_cluster().await;
+    let store = cluster.store().await.unwrap();
+    let servers = ready_servers(FLEET, 40, 40).chain(ready_servers(BARE_FLEET, stretch, 40));
+    load_servers(&store, NAMESPACE, servers.map(|server| with_room_for(1000, server))).await;
+    let mut bare_rate = Rate::default();
+    bare_rate.add(stretch, bare(&store, stretch).await.as_secs_f64());
+    let allocators = Allocators::start(&cluster, 3).await;
+    let before = [cpu_of(&allocators), cpu_time(std::process::id())];
+    let summary = plan(allocators.urls(), one_more_player(NAMESPACE, FLEET), 300, joins).run().await.unwrap().summary();
+    let [replicas, clients] = [cpu_of(&allocators) - before[0], cpu_time(std::process::id()) - before[1]];
+    let writes = allocators.sum("lanista_allocator_writes_total", &[]).await;
+    allocators.stop().await;
+    bare_rate.add(stretch, bare(&store, stretch).await.as_secs_f64());
     let (ratio, figure) = Rate { count: summary.allocated, seconds: summary.seconds }.against(bare_rate);
-    report.check(
-        "\"+1\" on shared servers, 300 clients, to bare writes",
-        figure,
-        ">= 10",
-        ratio >= 10.0 && summary.failed == 0,
-    );
+    report.check("\"+1\" on shared servers, 300 clients, to bare writes", figure, ">= 40", ratio >= 40.0);
+    report.require("failures", summary.failed, "0", summary.failed == 0);
+    report.note("joins in a write", format!("{:.0}", joins as f64 / writes));
+    let figure = format!("{:.0} and {:.0} µs", each(replicas, joins), each(clients, joins));
+    report.note("CPU for each: the replicas, and the clients", figure);
 }
 
 /// What an allocation writes.
-fn same_write(_: &Value) -> Value {
+pub fn same_write(_: &Value) -> Value {
     let (mut patch, id) = (allocation_patch(), format!("{:016x}", fastrand::u64(..)));
     patch["metadata"]["annotations"][keys::ALLOCATIONS] = json!(format!("2 1 0! 0 1800000000 {}", &id[..11]));
     patch["metadata"]["annotations"][keys::ALLOCATION_ID] = json!(id);
@@ -127,8 +138,8 @@ async fn through_allocators(cluster: &Cluster, side: Side, turn: usize, count: u
     totals.conflicts += allocators.conflicts().await;
     if matches!(side, Side::ThreeReplicas) {
         totals.latency = (latency_ms.p50, latency_ms.p99);
-        let peaks = allocators.0.iter().map(|replica| memory(replica.process.pid()).peak);
-        totals.resident = peaks.fold(totals.resident, f64::max);
+        let each = allocators.0.iter().map(|replica| memory(replica.process.pid()));
+        totals.memory = each.chain(totals.memory).max_by(|a, b| a.peak.total_cmp(&b.peak));
     }
     allocators.stop().await;
 }

@@ -93,7 +93,7 @@ pub async fn run(report: &mut Report) {
         batched.add(stretch, service.drive(path, batch.clone(), (8, stretch / BATCH), all_allocated).await);
     }
     let (ratio, figure) = single.against(empty);
-    report.check("in memory, gRPC, to an empty call", figure, ">= 0.5", ratio >= 0.5);
+    report.check("in memory, gRPC, to an empty call", figure, ">= 0.6", ratio >= 0.6);
     let (ratio, figure) = batched.against(single);
     report.check("in memory, batches of 100 to single calls", figure, ">= 3", ratio >= 3.0);
     drop(service);

@@ -60,6 +60,6 @@ pub async fn run(report: &mut Report) {
         let [few, most] = spent.map(|spent| spent / (turns * many / 2) as u32);
         let ratio = most.div_duration_f64(few);
         let measure = format!("a {scheduling:?} pick among {many} servers to one among 1000");
-        report.check(measure, format!("{ratio:.2} ({most:.2?} to {few:.2?})"), "<= 3", ratio <= 3.0);
+        report.check(measure, format!("{ratio:.2} ({most:.2?} to {few:.2?})"), "<= 2.5", ratio <= 2.5);
     }
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt, stream};
+use lanista_api::ledger::ENROLMENT;
 use lanista_api::proto::AllocationRequest;
 use lanista_api::{Key, Kind};
 use lanista_chaos::load::Run;
 use lanista_ledger::etcd::{Etcd as _, Transaction};
 use lanista_sidecar::{Link, Settings};
 use lanista_store::SharedStore;
+use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -32,10 +34,16 @@ const RECORD_BYTES: usize = 380;
 pub async fn run(report: &mut Report) {
     let (servers, yardstick, stretch) = report.size((20_000, 2000, 1000), (1000, 400, 100));
     let (cluster, etcd) = (durable_cluster().await, Etcd::start(true, Vec::new()).await.unwrap());
+    let (service, ledger) = (free_port(), [format!("--ledger={}", etcd.url())]);
+    let enrolment = format!("1 1 0 {} 127.0.0.1:{service}", fingerprint(&cluster, &ledger).await);
+    let born_enrolled = |mut server: Value| {
+        server["metadata"]["annotations"][ENROLMENT] = enrolment.as_str().into();
+        made_by_lanista(server)
+    };
+    put_in_etcd(&cluster, NAMESPACE, ready_servers(FLEET, servers, 40).map(born_enrolled)).await;
     let store = cluster.store().await.unwrap();
-    let ours = ready_servers(FLEET, servers, 40).map(made_by_lanista);
     let others = ready_servers(DEFAULT_FLEET, yardstick, 40).chain(ready_servers(BARE_FLEET, stretch, 40));
-    load_servers(&store, NAMESPACE, ours.chain(others)).await;
+    load_servers(&store, NAMESPACE, others).await;
     let mut bare_rate = Rate::default();
     bare_rate.add(stretch, bare(&store, stretch).await.as_secs_f64());
 
@@ -44,19 +52,21 @@ pub async fn run(report: &mut Report) {
     let default = plan(allocators.urls(), request, CLIENTS, yardstick).run().await.unwrap().summary();
     allocators.stop().await;
 
-    let allocators = Allocators::spawn(&cluster, 3, &[format!("--ledger={}", etcd.url())]).await;
-    let started = Instant::now();
-    let enrolled = async || allocators.sum("lanista_ledger_servers", &[]).await == 3.0 * servers as f64;
-    join_all(allocators.0.iter().map(|replica| wait_until_ready(&replica.process, replica.metrics_port))).await;
-    until(enrolled).await;
-    report.note(format!("enrolling {servers} servers, from the replicas' start"), format!("{:.0?}", started.elapsed()));
+    let flags = [&ledger[..], &[format!("--ledger-service=127.0.0.1:{service}")]].concat();
+    let first = Allocators::spawn(&cluster, 1, &[&flags[..], &[format!("--ledger-port={service}")]].concat()).await;
+    let (started, mut allocators) = (Instant::now(), Allocators::spawn(&cluster, 2, &flags).await);
+    allocators.0.extend(first.0);
+    let allocators = allocators.settled().await;
+    until(async || allocators.sum("lanista_ledger_servers", &[]).await == 3.0 * servers as f64).await;
+    let figure = format!("{:.1} s", started.elapsed().as_secs_f64());
+    report.note(format!("from the replicas' start until they serve {servers} servers that were born enrolled"), figure);
     let names: Vec<_> = (0..servers).step_by(SIDECAR_EVERY).map(|number| format!("{FLEET}-{number:05}")).collect();
     let (mut links, listeners) = games(cluster.store().await.unwrap(), &names).await;
     until(async || allocators.sum("lanista_ledger_sidecars", &[]).await == names.len() as f64).await;
 
     // The API server has just opened a watch for each.
     sleep(Duration::from_secs(3)).await;
-    let cpu = || allocators.0.iter().map(|replica| cpu_time(replica.process.pid())).sum::<Duration>();
+    let cpu = || cpu_of(&allocators);
     let [own, etcd_pid] = [std::process::id(), etcd.pid().unwrap()];
     let before = [cpu(), cpu_time(etcd_pid), cpu_time(own)];
     let mut burst = plan(allocators.urls(), any_ready(), CLIENTS, servers);
@@ -67,7 +77,9 @@ pub async fn run(report: &mut Report) {
     let heard = timeout(PATIENCE, listeners.join_all()).await.unwrap().into_iter().collect();
     until(async || allocators.sum("lanista_ledger_backlog_records", &[]).await == 0.0).await;
     let drained = run.started.elapsed();
-    let peak = allocators.0.iter().map(|replica| memory(replica.process.pid()).peak).fold(0.0, f64::max);
+    let peak = peak_of(&allocators);
+    let forwards = allocators.sum("lanista_allocator_forwards_total", &[]).await;
+    let declined = allocators.sum("lanista_allocator_forwards_total", &[r#"result="declined"#]).await;
     let transactions = allocators.sum("lanista_ledger_commit_duration_seconds_count", &[]).await;
     links.shutdown().await;
     allocators.stop().await;
@@ -78,13 +90,20 @@ pub async fn run(report: &mut Report) {
     report.check(
         format!("3 replicas, {servers} servers, {CLIENTS} clients, to bare writes"),
         figure,
-        ">= 20",
-        ratio >= 20.0,
+        ">= 40",
+        ratio >= 40.0,
+    );
+    let share = declined / forwards.max(1.0);
+    report.check(
+        "forwards that lose their race",
+        format!("{share:.3} ({declined} of {forwards})"),
+        "<= 0.05",
+        share <= 0.05,
     );
     let stored = list(&store, Kind::GameServer, NAMESPACE).await;
-    let is_taken = |it: &&serde_json::Value| key_of(it).name.starts_with(FLEET) && it["status"]["state"] == "Allocated";
+    let is_taken = |it: &&Value| key_of(it).name.starts_with(FLEET) && it["status"]["state"] == "Allocated";
     let counts = [summary.allocated, summary.servers, stored.iter().filter(is_taken).count()];
-    report.check(
+    report.require(
         "answers, distinct servers, Allocated in the end",
         format!("{counts:?}"),
         "all equal",
@@ -99,7 +118,7 @@ pub async fn run(report: &mut Report) {
         format!("{:.1?} (from the request, {:.1?})", after_answer.percentile(99.0), after_request.percentile(99.0));
     let in_time = after_answer.percentile(99.0) <= Duration::from_millis(100);
     report.check(format!("{} games hear, after the caller's answer, p99", heard.len()), figure, "<= 100 ms", in_time);
-    let each = |at: usize| (spent[at] - before[at]).as_secs_f64() * 1e6 / servers as f64;
+    let each = |at: usize| each(spent[at] - before[at], servers);
     let figure = format!("{:.0}, {:.0} and {:.0} µs", each(0), each(1), each(2));
     report.note("CPU for each: the replicas, etcd, and clients and games", figure);
     report.note("backlog at the burst's end; all in Kubernetes after", format!("{backlog:.0}; {drained:.0?}"));
@@ -107,6 +126,15 @@ pub async fn run(report: &mut Report) {
     for (what, records, keys) in [("a key for each record", 100, 100), ("a key for each batch", 64, 1)] {
         report.note(format!("to etcd's ceiling with {what}"), rate.against(ceiling(&etcd, records, keys).await).1);
     }
+}
+
+/// Founds the ledger.
+async fn fingerprint(cluster: &Cluster, flags: &[String]) -> String {
+    let founder = Allocators::spawn(cluster, 1, flags).await.settled().await;
+    let leases = list(&cluster.store().await.unwrap(), Kind::Lease, NAMESPACE).await;
+    founder.stop().await;
+    let mode = leases.iter().find_map(|lease| lease["metadata"]["annotations"]["lanista.dev/mode"].as_str());
+    mode.unwrap().trim_start_matches("ledger ").into()
 }
 
 /// As `eventually`, for what takes minutes.

@@ -1,5 +1,5 @@
-//! The allocator: on a real API server, with a ledger, on the in-memory store, its index alone, its memory, and
-//! beside costly requests.
+//! The allocator: on a real API server, with a ledger, on the in-memory store, its index alone, its memory, on
+//! more replicas, and beside costly requests.
 
 pub mod cluster;
 pub mod engine;
@@ -8,6 +8,7 @@ pub mod index;
 pub mod ledger;
 pub mod memory;
 pub mod neighbours;
+pub mod replicas;
 
 use lanista_api::proto::AllocationRequest;
 use lanista_chaos::load::{Plan, Protocol};
@@ -27,13 +28,13 @@ fn plan(urls: Vec<String>, request: AllocationRequest, clients: usize, requests:
 
 /// A rate over several stretches of one run, which take turns with those of the rate that it is compared with.
 #[derive(Clone, Copy, Default)]
-struct Rate {
+pub struct Rate {
     count: usize,
     seconds: f64,
 }
 
 impl Rate {
-    fn add(&mut self, count: usize, seconds: f64) {
+    pub fn add(&mut self, count: usize, seconds: f64) {
         self.count += count;
         self.seconds += seconds;
     }
@@ -43,7 +44,7 @@ impl Rate {
     }
 
     /// The ratio to `other`, and a figure that shows both rates.
-    fn against(self, other: Self) -> (f64, String) {
+    pub fn against(self, other: Self) -> (f64, String) {
         let (ours, theirs) = (self.per_second(), other.per_second());
         (ours / theirs, format!("{:.2} ({ours:.0} /s to {theirs:.0} /s)", ours / theirs))
     }

@@ -64,7 +64,7 @@ pub async fn run(report: &mut Report) {
         callers.shutdown().await;
 
         let moves = allocators.sum("lanista_allocator_rebalances_total", &[]).await - moves;
-        report.check("moves of a shard meanwhile", format!("{moves}"), "0", moves == 0.0);
+        report.require("moves of a shard meanwhile", format!("{moves}"), "0", moves == 0.0);
         allocators.stop().await;
     }
     let ratio = cpu[1].div_duration_f64(cpu[0]);

@@ -135,7 +135,7 @@ pub async fn run(report: &mut Report, setup: Setup) {
     let ids: HashSet<_> =
         grants.iter().filter_map(|it| it.id.as_ref().filter(|id| played.get(*id) == Some(&it.name))).collect();
     let faults = [outcomes.len() - grants.len(), grants.len() - ids.len(), disturbed];
-    report.check("requests failed; matches not played; disturbed", format!("{faults:?}"), "0", faults == [0; 3]);
+    report.require("requests failed; matches not played; disturbed", format!("{faults:?}"), "0", faults == [0; 3]);
     let mut causes = BTreeMap::<_, usize>::new();
     for error in outcomes.iter().filter_map(|outcome| outcome.result.as_ref().err()) {
         *causes.entry(&error.message).or_default() += 1;

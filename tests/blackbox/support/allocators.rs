@@ -20,7 +20,6 @@ pub struct AllocatorProcess {
 pub struct Allocators(pub Vec<AllocatorProcess>);
 
 impl Allocators {
-    /// Returns once each is ready and shares the slots with all the others.
     pub async fn start(cluster: &Cluster, count: usize) -> Self {
         Self::spawn(cluster, count, &[]).await.settled().await
     }
@@ -70,7 +69,8 @@ impl Allocators {
         Self((0..count).map(start).collect())
     }
 
-    async fn settled(self) -> Self {
+    /// Returns once each is ready and shares the slots with all the others.
+    pub async fn settled(self) -> Self {
         let count = self.0.len();
         for replica in &self.0 {
             wait_until_ready(&replica.process, replica.metrics_port).await;
