@@ -16,7 +16,7 @@ pub mod simulation;
 pub use clock::Clock;
 pub use contract::*;
 pub use follow::{Change, follow, follow_closely};
-pub use kubernetes::{ConnectError, KubeSettings, KubeStore, describe};
+pub use kubernetes::{ConnectError, KubeSettings, KubeStore, crypto_provider, describe};
 pub use memory::MemoryStore;
 pub use rate::RateLimit;
 pub use recorder::{Busy, Recorder};

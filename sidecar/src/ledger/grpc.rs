@@ -29,8 +29,7 @@ impl Dial for Grpc {
         hello: Hello,
         records: BoxStream<'static, Record>,
     ) -> Result<BoxStream<'static, Update>, Status> {
-        #[allow(deprecated, reason = "kube uses ring too, and one provider is enough")]
-        let pin = Arc::new(Pin { ledger: ledger.into(), provider: rustls::crypto::ring::default_provider() });
+        let pin = Arc::new(Pin { ledger: ledger.into(), provider: lanista_store::crypto_provider() });
         let connect = async {
             let tls = ClientTlsConfig::new().domain_name("lanista-ledger");
             Endpoint::from_shared(format!("https://{address}"))?.tls_config_with_verifier(tls, pin)?.connect().await

@@ -29,8 +29,8 @@ use tower::{BoxError, ServiceExt};
 use self::metrics::Metrics;
 use self::route::Route;
 use self::throttle::{Flow, Throttle};
-pub use self::transport::describe;
 use self::transport::{Payload, Transport};
+pub use self::transport::{crypto_provider, describe};
 use crate::rate::RateLimit;
 use crate::{Dependents, Expected, Page, Part, Scope, Store, StoreError, WatchStream};
 

@@ -14,6 +14,8 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
+use rustls::NamedGroup;
+use rustls::crypto::CryptoProvider;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder};
 
@@ -25,7 +27,18 @@ const READ_BUFFER_BYTES: usize = 64 * 1024;
 
 pub(super) type Transport = BoxCloneSyncService<Request<Payload>, Response<Incoming>, BoxError>;
 
+/// ring's, with X25519 offered first. By default that is P-384, which makes a handshake cost the server several times as
+/// much, and every sidecar makes its own.
+pub fn crypto_provider() -> CryptoProvider {
+    #[allow(deprecated, reason = "kube uses ring too, and one provider is enough")]
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider
+}
+
 pub(super) fn connect(config: &kube::Config) -> Result<Transport, kube::Error> {
+    // kube takes no provider but the process's.
+    _ = crypto_provider().install_default();
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -96,4 +109,18 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
         }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_first_key_exchange_on_offer_is_the_cheap_one() {
+        let mut config = kube::Config::new(http::Uri::from_static("https://127.0.0.1:1"));
+        config.root_cert = Some(Vec::new());
+        connect(&config).unwrap();
+        let offered = &config.rustls_client_config().unwrap().crypto_provider().kx_groups.clone();
+        assert_eq!((offered[0].name(), offered.len()), (NamedGroup::X25519, 3));
+    }
 }
