@@ -21,8 +21,8 @@ use crate::peer::Decline;
 
 /// What it costs to take up a slow request.
 const TURN_STEPS: usize = 128;
-/// With this many writes and forwards under way, a replica is in a burst.
-const BURST: usize = 8;
+/// With its share of this many writes and forwards under way, and at least two, a replica is in a burst.
+const BURST: usize = 24;
 
 pub(super) struct Picker {
     random: fastrand::Rng,
@@ -51,7 +51,7 @@ impl Picker {
     /// one, and find it full. `load` is our writes and forwards under way.
     pub fn begin_request(&mut self, index: &mut Index, load: usize, replicas: usize) {
         self.budget.next_request();
-        index.set_reach(if load >= BURST { replicas } else { 1 });
+        index.set_reach(if load >= 2 && load * replicas >= BURST { replicas } else { 1 });
     }
 
     /// Chooses from all shards. `None` if no server matches.
