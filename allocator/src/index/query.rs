@@ -2,6 +2,7 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 use lanista_api::allocation::{AllocationSpec, Selector, SelectorState};
@@ -45,12 +46,12 @@ impl Score {
 pub(super) struct Rank {
     priorities: SmallVec<[i64; 2]>,
     pub foreign: bool,
-    /// A copy, since most servers tie but for their names, and the server's own is seldom in the processor's cache.
-    name: SmallVec<[u8; 32]>,
+    name: Arc<str>,
     pub id: Id,
 }
 
 impl Ord for Rank {
+    /// A name is the one part that is seldom in the processor's cache, so it is read last.
     fn cmp(&self, other: &Self) -> Ordering {
         let by_name = || if self.id == other.id { Ordering::Equal } else { self.name.cmp(&other.name) };
         (&*self.priorities, self.foreign).cmp(&(&*other.priorities, other.foreign)).then_with(by_name)
@@ -131,7 +132,7 @@ impl<'a> Query<'a> {
         Rank {
             priorities: self.job.spec.priorities.iter().map(|priority| place(priority, entry.attributes())).collect(),
             foreign: self.is_foreign(entry, own),
-            name: SmallVec::from_slice(entry.stored.name.name.as_bytes()),
+            name: entry.stored.name.name.clone(),
             id,
         }
     }

@@ -85,7 +85,7 @@ impl Cell {
         if order.first().is_some_and(|(_, first)| first.id == best.id) {
             return order.pop_first().map(|(_, rank)| rank);
         }
-        // Lent for the search, since a long name's clone would be allocated.
+        // Lent for the search, since a clone would write to the name's counter.
         let lent = (score, self.ranks.pop()?);
         let taken = order.take(&lent);
         self.ranks.push(lent.1);
