@@ -26,7 +26,6 @@ const RACES_BEFORE_A_TURN: u32 = 2;
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
 /// A watch's sign of life that comes sooner than this may have been on its way already.
 const IN_TRANSIT: Duration = Duration::from_secs(1);
-/// A ledger's version is as this replica has it, and another may be this far ahead.
 const POLL: Duration = Duration::from_millis(250);
 
 pub(super) struct Releases {

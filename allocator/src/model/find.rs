@@ -1,16 +1,12 @@
 //! Finds an allocation on a stored server, with no replica.
 
-use lanista_api::allocation::AllocationSpec;
-
 use super::{AllocationId, Effects, KeyTag, Server};
 
 /// The id of the allocation that `word` names on this GameServer, if the server remembers one, and the values that it
 /// is known to have added to lists. `word` is an id, an idempotency key or such a value.
 pub fn allocation_on(object: &[u8], word: &str) -> Option<(String, Vec<String>)> {
-    let server = Server::decode(&bytes::Bytes::copy_from_slice(object)).ok()?;
-    let (effects, mut keyed) = (Effects::of(&server), AllocationSpec::default());
-    keyed.idempotency_key = Some(word.into());
-    let key = KeyTag::of(&server.name.namespace, &keyed)?.key();
+    let server = Server::decode(object).ok()?;
+    let (effects, key) = (Effects::of(&server), KeyTag::of_key(&server.name.namespace, word).key());
     let is_known = |id: &AllocationId| {
         server.latest_allocation() == Some(*id)
             || server.journal.place_of(*id).is_some()

@@ -23,8 +23,13 @@ pub(crate) struct KeyTag {
 }
 
 impl KeyTag {
+    /// For looking a key up, with no request to compare.
+    pub fn of_key(namespace: &str, key: &str) -> Self {
+        Self { digest: sha256(format!("{namespace}/{key}").as_bytes()), request: 0, seconds: 0 }
+    }
+
     pub fn of(namespace: &str, spec: &AllocationSpec) -> Option<Self> {
-        let digest = sha256(format!("{namespace}/{}", spec.idempotency_key.as_ref()?).as_bytes());
+        let tag = Self::of_key(namespace, spec.idempotency_key.as_ref()?);
         // How long the caller is willing to wait may differ from one try to the next.
         let wish = (&spec.selectors, spec.scheduling, &spec.priorities, spec.strict, spec.ack_timeout);
         let effect = (&spec.counters, &spec.lists, &spec.labels, &spec.annotations);
@@ -34,7 +39,7 @@ impl KeyTag {
             text.extend(serde_json::to_vec(&times).unwrap_or_default());
         }
         let [request, _] = sha256(&text);
-        Some(Self { digest, request, seconds: 0 })
+        Some(Self { request, ..tag })
     }
 
     pub fn key(&self) -> KeyHash {

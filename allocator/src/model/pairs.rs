@@ -56,8 +56,11 @@ fn push_decimal(text: &mut String, number: usize) {
 }
 
 fn take<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    let colon = rest.bytes().position(|byte| byte == b':')?;
-    let (text, after) = rest[colon + 1..].split_at_checked(rest[..colon].parse().ok()?)?;
+    let (mut digits, mut length) = (0, 0);
+    while let digit @ b'0'..=b'9' = *rest.as_bytes().get(digits)? {
+        (digits, length) = (digits + 1, 10 * length + usize::from(digit - b'0'));
+    }
+    let (text, after) = rest.get(digits + 1..)?.split_at_checked(length)?;
     *rest = after;
     Some(text)
 }

@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 
 use hashbrown::hash_map::Entry;
 use lanista_api::Version;
-use lanista_api::allocation::AllocationSpec;
 use lanista_shard::Slot;
 use lanista_store::Clock;
 use prometheus::IntCounter;
@@ -104,10 +103,7 @@ impl Keys {
 
     /// The allocation that has won a key, and its server.
     pub fn winner(&self, namespace: &str, key: &str) -> Result<Option<(&Name, AllocationId)>, AllocateError> {
-        let mut spec = AllocationSpec::default();
-        spec.idempotency_key = Some(key.into());
-        let tag = KeyTag::of(namespace, &spec).map(|tag| KeyTag { seconds: self.clock.now().as_second(), ..tag });
-        let Some(tag) = tag else { return Ok(None) };
+        let tag = KeyTag { seconds: self.clock.now().as_second(), ..KeyTag::of_key(namespace, key) };
         let holders: Vec<_> = self.table.holders(namespace, &tag).collect();
         match holders.iter().min_by_key(|holder| holder.standing) {
             Some(best) if best.standing != Standing::Won && holders.len() > 1 => {
