@@ -62,8 +62,8 @@ fn stamped(object: &[u8], version: Version) -> Bytes {
 }
 
 impl Server {
-    pub fn new(stored: Box<Stored>, pending: VecDeque<Pending>, version: Version) -> Self {
-        let (mut object, mut state) = (stored.object.clone(), stored.state);
+    pub fn new(mut stored: Box<Stored>, pending: VecDeque<Pending>, version: Version) -> Self {
+        let (mut object, mut state) = (std::mem::take(&mut stored.object), stored.state);
         for record in &pending {
             object = splice(&object, &advance(&mut state, stored.is_deleting, &record.patch));
         }

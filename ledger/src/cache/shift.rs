@@ -70,15 +70,14 @@ impl Shifts {
         for (key, server) in cache.servers.iter().filter(|(_, server)| !server.pending.is_empty()) {
             let Some(fleet) = &server.stored.fleet else { continue };
             let sum = fleets.entry((&key.namespace, fleet)).or_default();
-            if !server.stored.has_usage {
+            let Some(stored) = &server.stored.usage else {
                 let [before, after] =
                     [server.stored.state, server.state].map(|state| Status { state, ..Status::default() });
                 shift(sum, &difference(before, after));
                 continue;
-            }
-            let read = |object: &[u8]| serde_json::from_slice(find(object, &["status"])?).ok();
-            let work_out =
-                || difference(read(&server.stored.object).unwrap_or_default(), read(&server.shown).unwrap_or_default());
+            };
+            let read = |status: &[u8]| serde_json::from_slice(status).unwrap_or_default();
+            let work_out = || difference(read(stored), read(find(&server.shown, &["status"]).unwrap_or_default()));
             let id = (server.stored.version, server.version);
             let own = known.remove(&id).unwrap_or_else(work_out);
             shift(sum, &own);

@@ -9,7 +9,7 @@ use lanista_api::keys::{SDK_KEY, SDK_WRITE};
 use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, INVITATION, Place};
 use lanista_api::resources::State;
 use lanista_api::{Key, Version, keys};
-use lanista_store::merge::splice;
+use lanista_store::merge::{find, splice};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -42,8 +42,8 @@ pub struct Stored {
     pub version: u64,
     pub state: State,
     pub fleet: Option<Box<str>>,
-    /// Whether it has counters or lists.
-    pub has_usage: bool,
+    /// Its status, if that has counters or lists.
+    pub usage: Option<Box<[u8]>>,
     pub is_recycled: bool,
     pub is_deleting: bool,
     pub is_closed: bool,
@@ -52,7 +52,7 @@ pub struct Stored {
     pub claim: Option<Option<Claim>>,
     pub sdk_key: Option<Box<str>>,
     pub invitation: Option<Box<str>>,
-    /// The object without its spec, and without the annotations that only this ledger needs.
+    /// The object without its spec, and without the annotations that only this ledger needs. The cache takes it.
     pub object: Bytes,
 }
 
@@ -130,7 +130,7 @@ impl Stored {
             state: State::ALL.into_iter().find(|state| state.as_str() == name.0).unwrap_or_default(),
             is_closed: metadata.labels.as_ref().is_some_and(|labels| labels.closed.is_some()),
             fleet: metadata.labels.and_then(|labels| Some((&*labels.fleet?.0).into())),
-            has_usage: counters.is_some() || lists.is_some(),
+            usage: counters.or(lists).and_then(|_| find(object, &["status"])).map(Into::into),
             is_recycled: recycle.is_some(),
             is_deleting: metadata.deletion_timestamp.is_some(),
             standing,
