@@ -17,7 +17,10 @@ pub type Feed = mpsc::Receiver<Result<WatchEvent, StoreError>>;
 
 pub enum Request {
     List(Reply<(Page, Feed)>),
+    /// Another replica may have seen more, so this takes a write to etcd, and goes on as `Reach` of that write.
     Version(Reply<Version>),
+    /// Answered once the cache has every change up to this version.
+    Reach(Version, Reply<Version>),
     /// Answered once the server's `resourceVersion` in Kubernetes is above `past`.
     Get {
         key: Key,
@@ -43,7 +46,7 @@ impl Request {
     pub fn refuse(self, error: StoreError) {
         match self {
             Self::List(reply) => drop(reply.send(Err(error))),
-            Self::Version(reply) => drop(reply.send(Err(error))),
+            Self::Version(reply) | Self::Reach(_, reply) => drop(reply.send(Err(error))),
             Self::Get { reply, .. } => drop(reply.send(Err(error))),
             Self::Patch { reply, .. } => drop(reply.send(Err(error))),
             Self::Attach(sidecar) => sidecar.refuse(Status::unavailable(error.to_string())),

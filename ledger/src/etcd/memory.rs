@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{Connection, Error, Etcd, Event, Events, Renewals, Transaction};
 
 /// Clones share one set of keys. A lease that has run out ends at the next call, and nothing is ever compacted.
 #[derive(Clone, Default)]
-pub struct MemoryEtcd(Arc<Mutex<State>>);
+pub struct MemoryEtcd(Arc<Mutex<State>>, Option<Duration>);
 
 #[derive(Clone, Default)]
 struct State {
@@ -56,7 +56,12 @@ impl State {
 impl MemoryEtcd {
     /// A copy of it as it is now.
     pub fn snapshot(&self) -> Self {
-        Self(Arc::new(Mutex::new(State { watches: Vec::new(), ..self.0.lock().clone() })))
+        Self(Arc::new(Mutex::new(State { watches: Vec::new(), ..self.0.lock().clone() })), None)
+    }
+
+    /// A clone whose watches bring each change this much later.
+    pub fn lagging(&self, lag: Duration) -> Self {
+        Self(self.0.clone(), Some(lag))
     }
 
     /// Goes back to a snapshot, and ends the watches.
@@ -104,7 +109,9 @@ impl Connection for MemoryEtcd {
         let (mut state, (sender, mut receiver)) = (self.state(), mpsc::unbounded_channel());
         state.history.iter().skip(after as usize).for_each(|events| _ = sender.send(events.clone()));
         state.watches.push(sender);
-        Ok(futures::stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed())
+        let events = futures::stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok);
+        let Some(lag) = self.1 else { return Ok(events.boxed()) };
+        Ok(events.map(move |events| sleep(lag).map(|()| events)).buffered(1024).boxed())
     }
 
     async fn commit(&self, Transaction { guard, puts, deletes }: Transaction) -> Result<Option<u64>, Error> {

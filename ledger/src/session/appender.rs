@@ -18,6 +18,7 @@ use crate::etcd::{self, Connection, Transaction, within};
 use crate::format::{self, BATCHES, Batch, EPOCH, MARK, Mark, Record};
 use crate::metrics::Metrics;
 use crate::order::last_of;
+use crate::request::{Reply, Request};
 
 /// etcd takes 1.5 MiB in a request by default, and a record can be larger than this.
 const BATCH_BYTES: usize = 256 * 1024;
@@ -38,6 +39,8 @@ struct Contents {
     records: Vec<Record>,
     deletes: Vec<String>,
     mark: Option<Mark>,
+    /// Those who wait to hear where the mark stands.
+    askers: Vec<Reply<Version>>,
 }
 
 pub struct Outcome {
@@ -52,6 +55,7 @@ pub struct Outcome {
 pub struct Appender {
     flight: Option<BoxFuture<'static, Outcome>>,
     unsent: VecDeque<Record>,
+    askers: Vec<Reply<Version>>,
     wants_mark: bool,
     wants_deletes: bool,
     first_mark: Option<Mark>,
@@ -87,6 +91,11 @@ impl Appender {
         self.wants_mark = true;
     }
 
+    /// Has a mark written, to find out how far etcd has come.
+    pub fn ask_for_version(&mut self, reply: Reply<Version>) {
+        self.askers.push(reply);
+    }
+
     pub fn on_epoch(&mut self) {
         self.fenced_since = None;
     }
@@ -103,8 +112,10 @@ impl Appender {
         let is_due = std::mem::take(&mut self.wants_mark) || !records.is_empty() || is_awaited();
         let mark = match self.first_mark {
             Some(first) => Some(first).filter(|_| self.unsent.is_empty()),
+            None if !self.askers.is_empty() => Some(Mark { through: through.unwrap_or(self.marked), list: None }),
             None => through.filter(|_| is_due).map(|through| Mark { through, list: None }),
         };
+        let askers = mark.map(|_| std::mem::take(&mut self.askers)).unwrap_or_default();
         if std::mem::take(&mut self.wants_deletes) && context.membership.session().is_some() {
             let is_ours = |name: &str, since| {
                 context.membership.owns_slot(Slot::of("", name)) || context.now - since >= LEFT_OVER
@@ -112,7 +123,7 @@ impl Appender {
             let spent = context.replay.cache().spent.iter().filter(|(name, since)| is_ours(name, **since));
             deletes = spent.take(DELETES).map(|(name, _)| name.clone()).collect();
         }
-        Contents { records, deletes, mark }
+        Contents { records, deletes, mark, askers }
     }
 
     /// Sends the next transaction, if there is anything to send and a way to.
@@ -165,29 +176,31 @@ impl Appender {
         OptionFuture::from(self.flight.as_mut()).await.inspect(|_| self.flight = None)
     }
 
-    /// Returns the batches that were deleted. Writers are answered when the watch shows their records, and a record
-    /// that may have landed is simply sent again.
-    pub fn on_outcome(&mut self, outcome: Outcome, context: &Context, metrics: &Metrics) -> Result<Vec<String>, Error> {
-        let Outcome { result, sent, guard, contents: Contents { records, deletes, mark }, .. } = outcome;
+    /// Returns the batches that were deleted, and the requests that go on. Writers are answered when the watch shows
+    /// their records, and a record that may have landed is simply sent again.
+    pub fn on_outcome(&mut self, outcome: Outcome, context: &Context, metrics: &Metrics) -> Result<(Vec<String>, Vec<Request>), Error> {
+        let Outcome { result, sent, guard, contents: Contents { records, deletes, mark, askers }, .. } = outcome;
         let label = result.as_ref().map_or("failed", |revision| if revision.is_some() { "stored" } else { "fenced" });
         metrics.transactions.with_label_values(&[label]).inc();
         let (now, tried_since) = (Instant::now(), self.failing_since.take().unwrap_or(sent));
         let is_epoch_unchanged = guard == *context.membership.guard();
         let Ok(Some(revision)) = result else {
             records.into_iter().rev().for_each(|record| self.unsent.push_front(record));
+            self.askers.extend(askers);
             self.mark_soon();
             match result {
                 Err(why) if why == etcd::Error::Full || now - tried_since >= PATIENCE => return Err(why.into()),
                 Err(_) => self.failing_since = Some(tried_since),
                 Ok(_) => self.fenced_since = is_epoch_unchanged.then_some(now),
             }
-            return Ok(Vec::new());
+            return Ok(Default::default());
         };
         metrics.records.inc_by(records.len() as u64);
+        let version = last_of(revision + context.membership.lift());
         if let Some(mark) = mark {
             self.marked = mark.through;
             if self.first_mark.take().is_some() {
-                self.joined_at = Some(last_of(revision + context.membership.lift()));
+                self.joined_at = Some(version);
             }
         }
         if mark.is_some() || !records.is_empty() {
@@ -196,7 +209,7 @@ impl Appender {
             // It raised the epoch.
             self.fenced_since = Some(now);
         }
-        Ok(deletes)
+        Ok((deletes, askers.into_iter().map(|reply| Request::Reach(version, reply)).collect()))
     }
 
     /// The watch has brought `revision`. Returns since when it has owed the next, if it does.

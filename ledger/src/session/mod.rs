@@ -197,8 +197,9 @@ impl Session {
 
     fn on_appended(&mut self, outcome: Outcome) -> Result<(), Error> {
         self.log.note_write(&outcome.connection, outcome.result.as_ref().err());
-        let deleted = self.appender.on_outcome(outcome, &self.context, &self.shared.metrics)?;
+        let (deleted, requests) = self.appender.on_outcome(outcome, &self.context, &self.shared.metrics)?;
         deleted.iter().for_each(|name| self.context.replay.forget_batch(name));
+        requests.into_iter().for_each(|request| self.on_request(request, Instant::now()));
         Ok(())
     }
 
@@ -207,7 +208,8 @@ impl Session {
         match self.writes.admit(request, since, context) {
             None => {}
             Some(Request::List(reply)) => drop(reply.send(Ok(self.context.replay.list()))),
-            Some(Request::Version(reply)) => drop(reply.send(Ok(context.replay.position()))),
+            Some(Request::Version(reply)) => self.appender.ask_for_version(reply),
+            Some(Request::Reach(version, reply)) => drop(reply.send(Ok(version))),
             Some(Request::Get { key, reply, .. }) => {
                 _ = reply.send(context.server(&key).map(|server| server.shown.clone()).ok_or(StoreError::NotFound));
             }

@@ -1,5 +1,6 @@
 //! The backlog, the loss of replicas and of etcd, and turning the ledger on and off.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -7,6 +8,7 @@ use lanista_allocator::{AllocateError, Allocator};
 use lanista_api::ledger::ENROLMENT;
 use lanista_api::{Kind, keys};
 use lanista_ledger::etcd::{Connection, MemoryEtcd};
+use lanista_ledger::{Ledger, Settings};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -165,4 +167,19 @@ async fn the_ledger_is_turned_on_under_a_running_game_and_drained_to_turn_it_off
     rig.until_ready().await;
     join(&rig).await;
     assert_eq!(players(&rig).await, 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_version_of_a_replica_that_lags_covers_what_another_has_just_recorded() {
+    let rig = Rig::start(servers(1)).await;
+    let (etcd, mut settings) = (rig.etcd.lagging(Duration::from_millis(500)), Settings::new("late", ""));
+    settings.observer = true;
+    let late = Ledger::new(settings, Arc::new(etcd), rig.store.clone(), &Default::default()).unwrap();
+    tokio::spawn(late.clone().run(|| false, Default::default()));
+    let state = async || get(&late.store(), Kind::GameServer, NAMESPACE, "gs-000").await.unwrap()["status"]["state"].take();
+    sleep(Duration::from_secs(3)).await;
+    rig.allocate(1, &any_ready()).await;
+    assert_eq!(state().await, "Ready");
+    late.store().version(Kind::GameServer, &Default::default()).await.unwrap();
+    assert_eq!(state().await, "Allocated");
 }
