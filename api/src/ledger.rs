@@ -1,6 +1,5 @@
 //! What the ledger keeps on Kubernetes objects, and what it says to sidecars. `docs/ledger.md` has the formats.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -10,14 +9,16 @@ use crate::resources::{Aggregate, State, Totals};
 
 /// Annotation on a server whose newest state may be in the ledger: an [`Enrolment`].
 pub const ENROLMENT: &str = "lanista.dev/ledger";
-/// Annotation on a server that is enrolled once its sidecar has connected: an [`Invitation`].
+/// Annotation on a server that is enrolled once its sidecar has connected: an [`Invitation`]. On a Lease, it is for the
+/// controller to give to new servers.
 pub const INVITATION: &str = "lanista.dev/ledger-invitation";
+/// Annotation with which a sidecar says, as it asks for Ready, that it has followed its invitation: the ledger's
+/// fingerprint. The write that makes the server Ready can then enrol it.
+pub const ACCEPTANCE: &str = "lanista.dev/sdk-ledger";
 /// Annotation with which the controller asks to end an enrolled server: a [`Claim`].
 pub const CLAIM: &str = "lanista.dev/claim";
 /// Annotation on a Lease: a JSON object from `<namespace>/<fleet>` to what the backlog adds to the fleet's totals.
 pub const BACKLOG: &str = "lanista.dev/backlog";
-/// Annotation on that Lease: an [`Offer`].
-pub const OFFER: &str = "lanista.dev/ledger-offer";
 
 #[allow(clippy::all, unreachable_pub)]
 pub mod proto {
@@ -73,6 +74,11 @@ pub struct Invitation {
 impl Invitation {
     /// What a sidecar that follows an invitation gives as its term. No enrolment has it.
     pub const TERM: u64 = 0;
+
+    /// For a write on this version of the server.
+    pub fn enrolment(self, version: u64) -> Enrolment {
+        Enrolment { place: Place { term: version, count: 0 }, ledger: self.ledger, address: self.address }
+    }
 }
 
 impl FromStr for Invitation {
@@ -87,35 +93,6 @@ impl FromStr for Invitation {
 impl fmt::Display for Invitation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "1 {} {}", self.ledger, self.address)
-    }
-}
-
-/// `1 <ledger> <address> <namespace>/<fleet>...`. The sidecars of these fleets are known to reach the ledger, so the
-/// write that makes a server Ready may enrol it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Offer {
-    pub ledger: String,
-    pub address: String,
-    pub fleets: BTreeSet<String>,
-}
-
-impl FromStr for Offer {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let ["1", ledger, address, ref fleets @ ..] = text.split(' ').collect::<Vec<_>>()[..] else { return Err(()) };
-        Ok(Self {
-            ledger: ledger.into(),
-            address: address.into(),
-            fleets: fleets.iter().map(|&it| it.into()).collect(),
-        })
-    }
-}
-
-impl fmt::Display for Offer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "1 {} {}", self.ledger, self.address)?;
-        self.fleets.iter().try_for_each(|fleet| write!(f, " {fleet}"))
     }
 }
 
@@ -192,9 +169,6 @@ mod tests {
         assert_eq!((enrolled.parse(), claimed.parse()), (Ok(enrolment), Ok(claim)));
         let (invitation, invited) = (Invitation { ledger: "00ff".into(), address: "a:1".into() }, "1 00ff a:1");
         assert_eq!((invitation.to_string(), invited.parse()), (invited.into(), Ok(invitation)));
-        let offer = Offer { ledger: "00ff".into(), address: "a:1".into(), fleets: ["n/a".into(), "n/b".into()].into() };
-        let offered = "1 00ff a:1 n/a n/b";
-        assert_eq!((offer.to_string(), offered.parse()), (offered.into(), Ok(offer)));
     }
 
     #[test]

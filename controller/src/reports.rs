@@ -1,9 +1,9 @@
-//! What allocator replicas publish on Leases: the requests that wait for a server, and a ledger's backlog and offer.
+//! What allocator replicas publish on Leases: the requests that wait for a server, and a ledger's backlog and invitation.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lanista_api::ledger::{Enrolment, Offer, Place};
+use lanista_api::ledger::Invitation;
 use lanista_api::resources::{ObjectMeta, Totals};
 use lanista_api::{Key, Version, keys, ledger};
 use lanista_store::{Change, Scope};
@@ -29,7 +29,7 @@ struct Report {
     /// By `namespace/fleet`.
     counts: BTreeMap<String, u32>,
     backlog: BTreeMap<String, Totals>,
-    offer: Option<Offer>,
+    invitation: Option<Invitation>,
     is_listed: bool,
 }
 
@@ -47,11 +47,9 @@ impl Reports {
         }
     }
 
-    /// What enrols a server of this fleet by a write on this version, if a ledger has asked for that.
-    pub fn enrolment(&self, fleet: &Key, version: Version, now: Instant) -> Option<Enrolment> {
-        let mut offers = self.reports.values().filter(|report| now < report.expires).filter_map(|it| it.offer.as_ref());
-        let Offer { ledger, address, .. } = offers.find(|offer| offer.fleets.contains(&fleet.to_string()))?;
-        Some(Enrolment { place: Place { term: version.0, count: 0 }, ledger: ledger.clone(), address: address.clone() })
+    /// For new servers, while a ledger wants them.
+    pub fn invitation(&self, now: Instant) -> Option<Invitation> {
+        self.reports.values().filter(|report| now < report.expires).find_map(|report| report.invitation.clone())
     }
 
     pub fn waiters(&self, fleet: &Key, now: Instant) -> i64 {
@@ -103,10 +101,10 @@ impl Reports {
             .map(|(space, name)| Key::new(space, name));
         let fleets = fleets.collect();
         let expires = now + Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
-        // A Lease that has not been seen to change may be left from a ledger that is gone, whose servers nobody would serve.
-        let offer = metadata.annotation(ledger::OFFER).filter(|_| self.reports.contains_key(&metadata.key()));
-        let offer = offer.and_then(|offer| offer.parse().ok());
-        self.reports.insert(metadata.key(), Report { version, expires, counts, backlog, offer, is_listed: true });
+        // A Lease that has not been seen to change may be left from a ledger that is gone.
+        let invitation = metadata.annotation(ledger::INVITATION).filter(|_| self.reports.contains_key(&metadata.key()));
+        let invitation = invitation.and_then(|text| text.parse().ok());
+        self.reports.insert(metadata.key(), Report { version, expires, counts, backlog, invitation, is_listed: true });
         fleets
     }
 }
@@ -138,18 +136,14 @@ mod tests {
     }
 
     #[test]
-    fn an_offer_counts_only_while_it_is_seen_to_be_renewed() {
+    fn an_invitation_counts_only_while_it_is_seen_to_be_renewed() {
         let (mut reports, start) = (Reports::default(), Instant::now());
-        let mut enrolment = |version: &str, fleet: &str, seconds| {
-            let metadata = json!({"resourceVersion": version, "annotations": {ledger::OFFER: "1 ff a:1 n/f"}});
+        for (version, seconds, wanted) in [("1", 0, None), ("2", 3, Some("1 ff a:1")), ("2", 13, None)] {
+            let metadata = json!({"resourceVersion": version, "annotations": {ledger::INVITATION: "1 ff a:1"}});
             let lease = json!({"metadata": metadata, "spec": {"leaseDurationSeconds": 10}});
             let now = start + Duration::from_secs(seconds);
             reports.apply(Change::Put(serde_json::from_value(lease).unwrap()), now);
-            reports.enrolment(&Key::new("n", fleet), Version(7), now).map(|enrolment| enrolment.to_string())
-        };
-        assert_eq!(enrolment("1", "f", 0), None);
-        assert_eq!(enrolment("2", "f", 3).as_deref(), Some("1 7 0 ff a:1"));
-        assert_eq!(enrolment("2", "other", 3), None);
-        assert_eq!(enrolment("2", "f", 13), None);
+            assert_eq!(reports.invitation(now).map(|it| it.to_string()).as_deref(), wanted, "after {seconds} s");
+        }
     }
 }

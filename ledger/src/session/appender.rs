@@ -178,7 +178,12 @@ impl Appender {
 
     /// Returns the batches that were deleted, and the requests that go on. Writers are answered when the watch shows
     /// their records, and a record that may have landed is simply sent again.
-    pub fn on_outcome(&mut self, outcome: Outcome, context: &Context, metrics: &Metrics) -> Result<(Vec<String>, Vec<Request>), Error> {
+    pub fn on_outcome(
+        &mut self,
+        outcome: Outcome,
+        context: &Context,
+        metrics: &Metrics,
+    ) -> Result<(Vec<String>, Vec<Request>), Error> {
         let Outcome { result, sent, guard, contents: Contents { records, deletes, mark, askers }, .. } = outcome;
         let label = result.as_ref().map_or("failed", |revision| if revision.is_some() { "stored" } else { "fenced" });
         metrics.transactions.with_label_values(&[label]).inc();

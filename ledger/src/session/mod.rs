@@ -133,8 +133,7 @@ impl Session {
         self.log.tick(*now, self.appender.tick(*now, self.log.revision())?)?;
         self.writes.tick(*now);
         let due = [self.projector.tick(&self.context, is_serving), self.sidecars.tick(&self.context)];
-        let offered = self.projector.is_enrolling().then(|| self.sidecars.fleets_that_reach_us());
-        self.publisher.tick(&self.context, offered, &self.shared.kubernetes);
+        self.publisher.tick(&self.context, self.projector.invitation(&self.context), &self.shared.kubernetes);
         let metrics = &self.shared.metrics;
         metrics.live.set(replay.trouble(*now).is_none().into());
         metrics.sidecars.set(self.sidecars.attached() as i64);

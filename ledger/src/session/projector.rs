@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use lanista_api::ledger::{ENROLMENT, Enrolment, INVITATION, Invitation, Place};
+use lanista_api::ledger::{ENROLMENT, INVITATION, Invitation};
 use lanista_api::resources::State;
 use lanista_api::{Key, Kind, Version};
 use lanista_store::{Part, SharedStore, StoreError};
@@ -77,14 +77,15 @@ pub fn own_servers(context: &Context) -> Vec<Key> {
 }
 
 /// The address that a server's annotation should have, given the one that it has.
-pub fn address<'a>(Context { settings, membership, .. }: &'a Context, current: Option<&'a str>) -> &'a str {
+fn address<'a>(Context { settings, membership, .. }: &'a Context, current: Option<&'a str>) -> &'a str {
     let live = current.filter(|address| membership.has_address(address));
     settings.service_address.as_deref().or(live).unwrap_or(&settings.address)
 }
 
 impl Projector {
-    pub fn is_enrolling(&self) -> bool {
-        self.is_enrolling
+    /// What new servers are to be invited with, if they are.
+    pub fn invitation(&self, context: &Context) -> Option<Invitation> {
+        self.is_enrolling.then(|| Invitation { ledger: context.ledger.clone(), address: address(context, None).into() })
     }
 
     pub fn on_record(&mut self) {
@@ -178,19 +179,18 @@ impl Projector {
     /// The annotations that a server which is not enrolled should get next, if any.
     fn next_annotations(&self, stored: &Stored, sidecar: Presence, context: &Context) -> Option<Value> {
         let works = (stored.state == State::Ready || stored.state.is_protected()) && !stored.is_deleting;
-        if !works || !matches!(stored.standing, Standing::Outside(Sidecar::Absent | Sidecar::Keyed)) {
+        if !matches!(stored.standing, Standing::Outside(Sidecar::Absent | Sidecar::Keyed)) {
             return None;
-        } else if !self.is_enrolling {
-            return (context.settings.drain && stored.invitation.is_some()).then(|| json!({ INVITATION: null }));
+        } else if !works || !self.is_enrolling {
+            let is_withdrawn = context.settings.drain && stored.invitation.is_some() && !stored.is_deleting;
+            return is_withdrawn.then(|| json!({ INVITATION: null }));
         }
         let invited = stored.invitation.as_deref().and_then(|text| text.parse::<Invitation>().ok());
-        let (ledger, address) =
-            (context.ledger.clone(), address(context, invited.as_ref().map(|it| &*it.address)).into());
+        let address = address(context, invited.as_ref().map(|it| &*it.address)).into();
+        let invitation = Invitation { ledger: context.ledger.clone(), address };
         if stored.standing == Standing::Outside(Sidecar::Absent) || sidecar == Presence::Waiting {
-            let enrolment = Enrolment { place: Place { term: stored.version, count: 0 }, ledger, address };
-            return Some(json!({ ENROLMENT: enrolment.to_string(), INVITATION: null }));
+            return Some(json!({ ENROLMENT: invitation.enrolment(stored.version).to_string(), INVITATION: null }));
         }
-        let invitation = Invitation { ledger, address };
         (invited.as_ref() != Some(&invitation)).then(|| json!({ INVITATION: invitation.to_string() }))
     }
 

@@ -1,32 +1,28 @@
-//! Tells the controller of the backlog, and whose servers it may enrol, on a Lease that the first member writes while
-//! there is either.
+//! Tells the controller of the backlog, and gives it an invitation for new servers, on a Lease that the first member
+//! writes while there is either.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
-use lanista_api::ledger::{BACKLOG, OFFER, Offer};
+use lanista_api::ledger::{BACKLOG, INVITATION, Invitation};
 use lanista_api::{Key, Kind, Version, keys};
 use lanista_store::{Part, SharedStore, StoreError};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::context::Context;
-use super::projector::address;
 use crate::cache::Shifts;
 
 const NAME: &str = "lanista-ledger";
 const PACE: Duration = Duration::from_millis(500);
 const LIFE: Duration = Duration::from_secs(10);
-/// The servers of any more fleets are invited. This many names take 128 KiB at most.
-const OFFERED_FLEETS: usize = 1000;
 
 /// The Lease's annotations.
 #[derive(Default, PartialEq)]
 struct News {
     backlog: Option<String>,
-    offer: Option<String>,
+    invitation: Option<String>,
 }
 
 #[derive(Default)]
@@ -41,8 +37,7 @@ pub struct Publisher {
 }
 
 async fn write(store: SharedStore, key: Key, news: News) -> Result<News, StoreError> {
-    let annotations =
-        json!({ BACKLOG: news.backlog.as_deref().unwrap_or("{}"), OFFER: news.offer.as_deref().unwrap_or_default() });
+    let annotations = json!({ BACKLOG: news.backlog.as_deref().unwrap_or("{}"), INVITATION: news.invitation.as_deref().unwrap_or_default() });
     let lease = json!({
         "apiVersion": Kind::Lease.api_version(),
         "kind": Kind::Lease.name(),
@@ -65,9 +60,8 @@ async fn write(store: SharedStore, key: Key, news: News) -> Result<News, StoreEr
 }
 
 impl Publisher {
-    /// `offered` has the fleets whose new servers the controller may enrol.
-    pub fn tick(&mut self, context: &Context, offered: Option<&BTreeSet<Key>>, kubernetes: &SharedStore) {
-        let Context { settings, ledger, now, replay, membership } = context;
+    pub fn tick(&mut self, context: &Context, invitation: Option<Invitation>, kubernetes: &SharedStore) {
+        let Context { settings, now, replay, membership, .. } = context;
         let is_due = self.flight.is_none() && self.looked.is_none_or(|looked| *now - looked >= PACE);
         if !(is_due && replay.has_caught_up() && membership.rank() == Some(0)) {
             return;
@@ -78,13 +72,9 @@ impl Publisher {
         if replay.cache().oldest().is_none_or(|since| *now - since < PACE / 2) {
             fleets.clear();
         }
-        let offer = offered.filter(|offered| !offered.is_empty()).map(|offered| Offer {
-            ledger: ledger.clone(),
-            address: address(context, None).into(),
-            fleets: offered.iter().take(OFFERED_FLEETS).map(Key::to_string).collect(),
-        });
         let backlog = (!fleets.is_empty()).then(|| json!(fleets).to_string());
-        let (news, nothing) = (News { backlog, offer: offer.as_ref().map(Offer::to_string) }, News::default());
+        let (news, nothing) =
+            (News { backlog, invitation: invitation.as_ref().map(Invitation::to_string) }, News::default());
         let (last, at) = self.written.as_ref().map_or((&nothing, *now), |(last, at)| (last, *at));
         if self.has_failed || news != *last || (news != nothing && *now - at >= LIFE / 3) {
             self.flight = Some(write(kubernetes.clone(), Key::new(&settings.lease_namespace, NAME), news).boxed());

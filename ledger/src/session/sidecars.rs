@@ -1,6 +1,5 @@
 //! The sidecars that are connected: who may connect, what they are told, and who is missing.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lanista_api::Key;
@@ -22,8 +21,6 @@ use crate::request::{Sidecar, Updates};
 const SWEEP_TICKS: u32 = 10;
 /// How long a sidecar may take to find a new owner: it gives up on a silent one after 12 s, and then waits up to 2 s.
 pub const RECONNECTION: Duration = Duration::from_secs(15);
-/// A sidecar that has been missing for this long casts doubt on its fleet's way to the ledger.
-const OVERDUE: Duration = Duration::from_secs(3);
 
 /// What this replica knows of a server's sidecar.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,10 +37,8 @@ pub struct Sidecars {
     attached: Map<Key, Sidecar>,
     /// Those whose servers are not enrolled yet.
     invited: Map<Key, Sidecar>,
-    /// Since when each of this replica's enrolled or invited servers has had a sidecar that is not connected.
+    /// Since when each of this replica's enrolled servers has had a sidecar that is not connected.
     missing: Map<Key, Instant>,
-    /// As of the last sweep: the fleets that have a sidecar attached here, and none overdue.
-    reaching: BTreeSet<Key>,
     ticks: u32,
 }
 
@@ -57,21 +52,14 @@ fn opens(sidecar: &Sidecar, server: &Server) -> bool {
         Standing::Enrolled { place, .. } => place.term,
         Standing::Foreign => return false,
     };
-    server.stored.sdk_key.as_deref() == Some(&sidecar.sdk_key) && term == sidecar.term
-}
-
-fn expects_its_sidecar(server: &Server) -> bool {
-    let stored = &server.stored;
-    (stored.place().is_some() || stored.invitation.is_some()) && stored.sdk_key.is_some() && !server.has_ended()
+    // A sidecar stores its key with its first write. Until then anyone may wait, and is told nothing.
+    let is_open = term == Invitation::TERM && server.stored.invitation.is_some();
+    server.stored.sdk_key.as_deref().map_or(is_open, |key| key == sidecar.sdk_key) && term == sidecar.term
 }
 
 impl Sidecars {
     pub fn attached(&self) -> usize {
         self.attached.len()
-    }
-
-    pub fn fleets_that_reach_us(&self) -> &BTreeSet<Key> {
-        &self.reaching
     }
 
     pub fn is_attached(&self, key: &Key, sender: &Updates) -> bool {
@@ -99,7 +87,6 @@ impl Sidecars {
                 self.attached.insert(sidecar.key.clone(), sidecar);
             }
         } else if sidecar.tell([Kind::Enrolling(true)]) {
-            self.missing.remove(&sidecar.key);
             self.invited.insert(sidecar.key.clone(), sidecar);
         }
     }
@@ -121,7 +108,7 @@ impl Sidecars {
                 connected.remove(key);
             }
         }
-        if server.is_none_or(|server| !expects_its_sidecar(server)) {
+        if server.is_none_or(|server| server.place().is_none()) {
             self.missing.remove(key);
         }
     }
@@ -145,19 +132,14 @@ impl Sidecars {
             connected.retain(|_, sidecar| !sidecar.sender.is_closed());
         }
         let (before, mut overdue) = (std::mem::take(&mut self.missing), Vec::new());
-        let (mut reaching, mut doubted) = (BTreeSet::new(), BTreeSet::new());
-        for (key, server) in context.replay.cache().servers.iter().filter(|(_, server)| expects_its_sidecar(server)) {
-            let fleet = server.stored.fleet.as_deref().map(|fleet| (&*key.namespace, fleet));
-            if self.attached.contains_key(key) {
-                reaching.extend(fleet);
-            } else if !self.invited.contains_key(key) && context.membership.owns(key) {
+        for (key, server) in &context.replay.cache().servers {
+            let needs_one = server.place().is_some() && server.stored.sdk_key.is_some() && !server.has_ended();
+            if needs_one && !self.attached.contains_key(key) && context.membership.owns(key) {
                 let since = before.get(key).copied().unwrap_or(context.now);
                 self.missing.insert(key.clone(), since);
-                doubted.extend(fleet.filter(|_| context.now - since >= OVERDUE));
-                overdue.extend((context.now - since >= RECONNECTION && server.place().is_some()).then(|| key.clone()));
+                overdue.extend((context.now - since >= RECONNECTION).then(|| key.clone()));
             }
         }
-        self.reaching = reaching.difference(&doubted).map(|&(namespace, fleet)| Key::new(namespace, fleet)).collect();
         overdue
     }
 }
@@ -165,10 +147,23 @@ impl Sidecars {
 #[cfg(test)]
 mod tests {
     use lanista_api::keys::SDK_KEY;
-    use lanista_api::ledger::ENROLMENT;
+    use lanista_api::ledger::{ENROLMENT, INVITATION};
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn whoever_follows_an_invitation_before_a_key_is_stored_must_match_that_key_later() {
+        let (context, key) = Context::with_server(json!({ INVITATION: "1 ff here:1" }));
+        let (mut sidecars, (sender, _messages)) = (Sidecars::default(), tokio::sync::mpsc::channel(1));
+        let (term, at) = (Invitation::TERM, context.now);
+        sidecars.attach(Sidecar { key: key.clone(), term, sdk_key: "ab".into(), stay: false, sender, at }, &context);
+        for (stored, presence) in [("ab", Presence::Waiting), ("cd", Presence::Unknown)] {
+            let (context, _) = Context::with_server(json!({ INVITATION: "1 ff here:1", SDK_KEY: stored }));
+            sidecars.on_change(&key, context.server(&key));
+            assert_eq!(sidecars.presence(&key), presence);
+        }
+    }
 
     #[test]
     fn a_sidecar_needs_its_servers_key_and_term_and_is_missed_once_it_has_gone() {

@@ -72,7 +72,9 @@ impl Writes {
         const BEHIND: &str = "the ledger is behind";
         match request {
             Request::Get { key, past, .. } => (context.server(key)?.stored.version <= *past).then_some(BEHIND),
-            Request::Patch { version, .. } | Request::Reach(version, _) if *version > context.replay.position() => Some(BEHIND),
+            Request::Patch { version, .. } | Request::Reach(version, _) if *version > context.replay.position() => {
+                Some(BEHIND)
+            }
             // A conflict says that no earlier try can land, so none may be in flight.
             Request::Patch { key, .. } if self.is_in_flight(key) => Some("an earlier write has had no answer"),
             Request::Patch { key, version, .. } => {

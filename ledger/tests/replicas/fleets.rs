@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use lanista_api::Kind;
-use lanista_api::ledger::ENROLMENT;
+use lanista_api::ledger::{ACCEPTANCE, ENROLMENT, INVITATION};
+use lanista_api::{Kind, keys};
 use lanista_chaos::node::{self, Game, Nodes};
 use lanista_controller::reconcile::{Controller, Leadership, Settings};
 use lanista_sidecar::Sdk;
@@ -95,41 +95,37 @@ async fn the_autoscaler_counts_the_backlog() {
     assert_eq!((size().await, rig.in_state("Allocated").await.len()), (json!(32), 12));
 }
 
-/// Scales the fleet, and has the one new server's game call Ready. Returns whether that server is then enrolled.
-async fn add_game(rig: &mut Rig, games: &mut Vec<Sdk>) -> bool {
-    edit_fleet(rig, json!({ "replicas": games.len() + 1 })).await;
-    let name = rig.in_state("Scheduled").await.remove(0);
-    let sdk = rig.sidecar(&name).await;
-    sdk.ready();
-    games.push(sdk);
-    sleep(Duration::from_secs(1)).await;
-    let server = rig.stored(&name).await;
-    assert_eq!(server["status"]["state"], "Ready");
-    server["metadata"]["annotations"][ENROLMENT].is_string()
-}
-
-/// One replica, and a fleet whose one sidecar has reached it. From here on, the replica can enrol no server itself.
-async fn with_one_game() -> (Rig, Vec<Sdk>) {
-    let (mut rig, mut games) = (Rig::new([]).await, Vec::new());
-    rig.add_replica(Some(|_| {}));
-    run_fleet(&mut rig, 0, Game::Hangs).await;
-    assert!(add_game(&mut rig, &mut games).await);
+/// With replicas that can invite and enrol no server themselves, starts a game that calls Ready.
+async fn born(trouble: fn(&mut Rig)) -> (Rig, Sdk, Value) {
+    let mut rig = Rig::start([]).await;
     rig.hold_projection();
-    (rig, games)
+    run_fleet(&mut rig, 0, Game::Hangs).await;
+    sleep(Duration::from_secs(5)).await;
+    edit_fleet(&rig, json!({ "replicas": 1 })).await;
+    let name = rig.in_state("Scheduled").await.remove(0);
+    trouble(&mut rig);
+    let sdk = rig.sidecar(&name).await;
+    sleep(Duration::from_secs(2)).await;
+    assert!(!rig.stored(&name).await.to_string().contains(keys::SDK_KEY), "to connect has cost a write");
+    sdk.ready();
+    sleep(Duration::from_secs(1)).await;
+    let mut server = rig.stored(&name).await;
+    assert_eq!(server["status"]["state"], "Ready");
+    (rig, sdk, server["metadata"]["annotations"].take())
 }
 
 #[tokio::test(start_paused = true)]
-async fn once_a_sidecar_of_its_fleet_has_connected_a_server_is_enrolled_by_the_write_that_makes_it_ready() {
-    let (mut rig, mut games) = with_one_game().await;
-    assert!(add_game(&mut rig, &mut games).await);
-    rig.allocate(2, &any_ready()).await;
+async fn a_new_server_is_enrolled_by_the_write_that_makes_it_ready() {
+    let (rig, sdk, annotations) = born(|_| {}).await;
+    assert_eq!([ENROLMENT, INVITATION, ACCEPTANCE].map(|key| annotations[key].is_string()), [true, false, false]);
+    rig.allocate(1, &any_ready()).await;
     sleep(MOMENT).await;
-    assert!(games.iter().all(|sdk| sdk.game_server().status.unwrap().state == "Allocated"));
-    assert_eq!(rig.in_state("Ready").await.len(), 2, "the games heard from the ledger");
+    assert_eq!(sdk.game_server().status.unwrap().state, "Allocated");
+    assert_eq!(rig.in_state("Ready").await.len(), 1, "the game heard from the ledger");
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_server_is_born_enrolled_if_sidecars_cannot_connect_or_the_ledger_is_drained_or_gone() {
+async fn but_not_if_its_sidecar_cannot_connect_or_the_ledger_is_gone_or_being_drained() {
     let troubles: [fn(&mut Rig); 3] = [
         |rig| rig.dialer.block(),
         |rig| rig.replicas.clear(),
@@ -139,8 +135,7 @@ async fn no_server_is_born_enrolled_if_sidecars_cannot_connect_or_the_ledger_is_
         },
     ];
     for (at, trouble) in troubles.into_iter().enumerate() {
-        let (mut rig, mut games) = with_one_game().await;
-        trouble(&mut rig);
-        assert!(!add_game(&mut rig, &mut games).await, "trouble {at}");
+        let (.., annotations) = born(trouble).await;
+        assert!(annotations[ENROLMENT].is_null() && annotations[ACCEPTANCE].is_null(), "trouble {at}: {annotations}");
     }
 }

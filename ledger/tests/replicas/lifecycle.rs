@@ -176,7 +176,8 @@ async fn the_version_of_a_replica_that_lags_covers_what_another_has_just_recorde
     settings.observer = true;
     let late = Ledger::new(settings, Arc::new(etcd), rig.store.clone(), &Default::default()).unwrap();
     tokio::spawn(late.clone().run(|| false, Default::default()));
-    let state = async || get(&late.store(), Kind::GameServer, NAMESPACE, "gs-000").await.unwrap()["status"]["state"].take();
+    let state =
+        async || get(&late.store(), Kind::GameServer, NAMESPACE, "gs-000").await.unwrap()["status"]["state"].take();
     sleep(Duration::from_secs(3)).await;
     rig.allocate(1, &any_ready()).await;
     assert_eq!(state().await, "Ready");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lanista_api::ledger::{CLAIM, ENROLMENT, INVITATION};
+use lanista_api::ledger::{ACCEPTANCE, CLAIM, ENROLMENT, INVITATION};
 use lanista_api::resources::{Counter, List, NodeAddress, PlayersSpec, RecycleStatus, StatusPort, null_as_default};
 use lanista_api::seats::Seats;
 use lanista_api::{Version, keys};
@@ -16,9 +16,10 @@ use crate::proto::stable::{GameServer, game_server};
 /// For labels, list values and player ids together. etcd stores no object over 1.5 MiB.
 const MAX_DATA_BYTES: usize = 1024 * 1024;
 /// The annotations that only lanista's own parts read.
-const HIDDEN: [&str; 9] = [
+const HIDDEN: [&str; 10] = [
     keys::SDK_WRITE,
     keys::SDK_KEY,
+    ACCEPTANCE,
     keys::SDK_TURN,
     ENROLMENT,
     INVITATION,

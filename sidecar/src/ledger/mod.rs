@@ -11,7 +11,8 @@ use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt};
 use lanista_api::keys::SDK_KEY;
 use lanista_api::ledger::proto::{Hello, Record, Update, update};
-use lanista_api::ledger::{Invitation, fingerprint};
+use lanista_api::ledger::{ACCEPTANCE, Invitation, fingerprint};
+use lanista_api::resources::State;
 use lanista_api::{Key, Kind, Version, keys};
 use lanista_store::{Part, Retry, SharedStore, StoreError};
 use parking_lot::Mutex;
@@ -139,6 +140,11 @@ impl Relay {
                 if self.overlay.lock().sdk_key.as_ref() != Some(&self.sdk_key) {
                     patch["metadata"]["annotations"][SDK_KEY] = json!(self.sdk_key);
                 }
+                let invited =
+                    self.overlay.lock().target().filter(|_| patch["status"]["state"] == State::RequestReady.as_str());
+                if let Some((_, Invitation { ledger, .. })) = invited.filter(|_| self.requests.lock().is_some()) {
+                    patch["metadata"]["annotations"][ACCEPTANCE] = json!(ledger);
+                }
                 let object = self.store.patch(Kind::GameServer, &self.key, Part::Main, base, patch).await?;
                 self.put_object(object, host);
                 return Ok(());
@@ -201,7 +207,8 @@ impl Relay {
         Invitation { ledger, address }: &Invitation,
         host: &impl Host,
     ) -> Result<(), Status> {
-        if self.overlay.lock().sdk_key.as_ref() != Some(&self.sdk_key) {
+        // An invitation is open to a sidecar that has yet to write.
+        if self.overlay.lock().sdk_key.as_ref().map_or(term != Invitation::TERM, |stored| *stored != self.sdk_key) {
             let patch = json!({ "metadata": { "annotations": { SDK_KEY: self.sdk_key } } });
             self.write_fact(patch, host).await.map_err(|error| Status::unavailable(error.to_string()))?;
         }

@@ -2,9 +2,9 @@
 
 use lanista_api::ending::{Ending, Reason};
 use lanista_api::keys::READY_CONTAINER_ID;
-use lanista_api::ledger::{ENROLMENT, Enrolment};
+use lanista_api::ledger::{ACCEPTANCE, ENROLMENT, INVITATION};
 use lanista_api::resources::{PortPolicy, State, StatusPort};
-use lanista_api::{Closed, Key, admission, keys};
+use lanista_api::{Closed, admission, keys};
 use lanista_store::{Dependents, Expected, Part, StoreError};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -119,9 +119,9 @@ impl Action<'_> {
             for key in keys::OF_A_MATCH.into_iter().chain([keys::ENDING]) {
                 change["metadata"]["annotations"][key] = Value::Null;
             }
-            if let Some(enrolment) = self.enrolment().filter(|_| state == State::Ready) {
-                change["metadata"]["annotations"][ENROLMENT] = enrolment.to_string().into();
-            }
+        }
+        for (key, value) in self.ledger_annotations(state) {
+            change["metadata"]["annotations"][key] = json!(value);
         }
         if let Some(place) = &place {
             let ports = ports.into_iter().map(|port| StatusPort {
@@ -157,10 +157,23 @@ impl Action<'_> {
         Ok(())
     }
 
-    fn enrolment(&self) -> Option<Enrolment> {
-        let server = Some(self.server).filter(|server| server.is_enrollable)?;
-        let fleet = Key::new(&server.key.namespace, &server.fleet);
-        self.context.reports.lock().enrolment(&fleet, server.version, Instant::now())
+    /// A server is invited to the ledger as it is Scheduled, and enrolled as it becomes Ready, so neither costs a write.
+    fn ledger_annotations(&self, next: State) -> Vec<(&'static str, Option<String>)> {
+        let server = self.server;
+        let invitation = self.context.reports.lock().invitation(Instant::now()).filter(|_| server.enrolled.is_none());
+        match (next, invitation, &server.accepted) {
+            (State::Scheduled, Some(invitation), _) if server.state < next => {
+                vec![(INVITATION, Some(invitation.to_string()))]
+            }
+            (State::Ready, Some(invitation), Some(ledger))
+                if server.state == State::RequestReady && *ledger == invitation.ledger =>
+            {
+                let enrolment = invitation.enrolment(server.version.0).to_string();
+                vec![(ENROLMENT, Some(enrolment)), (INVITATION, None), (ACCEPTANCE, None)]
+            }
+            (State::Ready, _, Some(_)) => vec![(ACCEPTANCE, None)],
+            _ => Vec::new(),
+        }
     }
 
     /// For a server that can get no Pod.

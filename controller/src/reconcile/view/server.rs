@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use lanista_api::ending::{self, Ending};
-use lanista_api::ledger::{CLAIM, Claim, ENROLMENT, Enrolment, INVITATION, Place};
+use lanista_api::ledger::{ACCEPTANCE, CLAIM, Claim, ENROLMENT, Enrolment, Place};
 use lanista_api::resources::{
     Counter, GameServer, NodeAddress, ObjectMeta, PlayerTotals, Port, PriorityKind, State, TemplateMeta,
 };
@@ -62,8 +62,8 @@ pub(crate) struct Server {
     pub(in crate::reconcile) has_allocation: bool,
     /// Present if a ledger may hold newer changes than these. Only its owner there can then end the server.
     pub(in crate::reconcile) enrolled: Option<Place>,
-    /// Its sidecar can speak to a ledger, and none has enrolled or invited it.
-    pub(in crate::reconcile) is_enrollable: bool,
+    /// The ledger to which its sidecar was connected when it asked for Ready.
+    pub(in crate::reconcile) accepted: Option<String>,
     /// Its `state` has been asked of that owner, who has yet to decide.
     pub(in crate::reconcile) claimed: bool,
     /// While Allocated: the `marks` of its labels and annotations.
@@ -225,9 +225,7 @@ impl View for Server {
             ending: Ending::of(&metadata, state).map(Box::new),
             has_allocation: metadata.annotation(keys::ALLOCATION_ID).is_some(),
             enrolled,
-            is_enrollable: enrolled.is_none()
-                && metadata.annotation(keys::SDK_KEY).is_some()
-                && metadata.annotation(INVITATION).is_none(),
+            accepted: annotation(ACCEPTANCE).filter(|_| metadata.annotation(keys::SDK_KEY).is_some()),
             claimed: claim.is_some(),
             // A copy, since a slice would keep a whole page of a list alive.
             object: (state <= State::Starting).then(|| Bytes::copy_from_slice(object)),
