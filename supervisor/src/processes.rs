@@ -11,16 +11,26 @@ use procfs::process::{Process, Task, all_processes};
 /// A killed process may be stuck in the kernel, and then the container must not host another match.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
 
+/// A program blocks every signal for a moment as it starts a thread or a process, so one look says nothing.
+const LOOKS: u32 = 6;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
+
 /// Passes a signal on as if `game` were the container's first process, which ignores those that it has no handler for.
 /// Without this a game that played on through its Pod's grace period would end at once.
 pub fn signal(game: Pid, signal: Signal) {
-    let takes_it = |thread: Task| {
-        let masks = thread.status().map_or(0, |status| status.sigcgt | status.sigblk);
+    let has = |mask: u64| mask >> (signal as u32 - 1) & 1 == 1;
+    let blocks = |thread: Task| {
         // While a thread waits for a signal, that does not show as blocked.
         let waits = std::fs::read_to_string(format!("/proc/{game}/task/{}/wchan", thread.tid));
-        masks >> (signal as u32 - 1) & 1 == 1 || waits.is_ok_and(|place| place.contains("sigtimedwait"))
+        waits.is_ok_and(|place| place.contains("sigtimedwait")) || thread.status().map_or(true, |it| has(it.sigblk))
     };
-    if Process::new(game.as_raw()).and_then(|game| game.tasks()).is_ok_and(|threads| threads.flatten().any(takes_it)) {
+    let Ok(process) = Process::new(game.as_raw()) else { return };
+    // The kernel gives the signal to any thread that does not block it.
+    let collects = |_| {
+        std::thread::sleep(BETWEEN_LOOKS);
+        process.tasks().is_ok_and(|threads| threads.flatten().all(blocks))
+    };
+    if process.status().is_ok_and(|status| has(status.sigcgt)) || (0..LOOKS).all(collects) {
         _ = kill(game, signal);
     }
 }

@@ -34,6 +34,29 @@ async fn a_game_gets_the_signals_that_it_handles_and_outlives_the_others() {
 }
 
 #[tokio::test]
+async fn a_signal_is_passed_on_if_every_thread_blocks_it_and_not_if_only_one_does() {
+    let block = "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])";
+    for (in_main, code) in [(block, 5), ("", 7)] {
+        let game = format!(
+            "import os, signal, threading\n\
+             signal.signal(signal.SIGUSR1, lambda *_: os._exit(7))\n\
+             {in_main}\n\
+             def work(): {block}; print('up', flush=True); signal.sigwait([signal.SIGTERM]); os._exit(5)\n\
+             threading.Thread(target=work).start()\n\
+             while True: signal.pause()"
+        );
+        let process = spawn(&mut supervisor(&[&format!("--http-port={}", free_port()), "--", "python3", "-c", &game]));
+        wait_for_output(&process, "up").await;
+        process.signal(Signal::SIGTERM);
+        if in_main.is_empty() {
+            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+            process.signal(Signal::SIGUSR1);
+        }
+        assert_eq!(exit_code(&process).await, Some(code));
+    }
+}
+
+#[tokio::test]
 async fn a_game_that_is_told_to_stop_is_not_started_again() {
     let process = supervise("trap 'exit 0' TERM; echo up; while :; do sleep 0.05; done");
     wait_for_output(&process, "up").await;
