@@ -170,12 +170,15 @@ fn adding(mut request: AllocationRequest, values: &[(String, String)]) -> Alloca
     request
 }
 
+/// A file, or for `-` standard input.
+pub fn open(path: &Path) -> std::io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) })
+}
+
 /// An unknown field is refused: a misspelt selector would otherwise match every server.
 fn read_request(path: &Path, namespace: &str, values: &[(String, String)]) -> anyhow::Result<AllocationRequest> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let mut bytes = Vec::new();
-    if source.take(MAX_REQUEST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_REQUEST_FILE_BYTES {
+    if open(path)?.take(MAX_REQUEST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_REQUEST_FILE_BYTES {
         bail!("larger than the limit of {} MiB", MAX_REQUEST_FILE_BYTES >> 20);
     }
     let mut documents = manifest::parse(&bytes)?;

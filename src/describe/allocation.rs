@@ -24,8 +24,7 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 /// The latest answers to requests that `word` names, or `None` if no line is one of the allocation log. Other lines, and
 /// whatever `kubectl logs` puts before one, are skipped.
 fn answers(path: &Path, namespace: &str, word: &str) -> std::io::Result<Option<VecDeque<LogLine>>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    let source = crate::client::open(path)?;
     let (mut source, mut text, mut found) = (BufReader::new(source), Vec::new(), None::<VecDeque<LogLine>>);
     while (&mut source).take(MAX_LINE_BYTES).read_until(b'\n', &mut text)? > 0 {
         let start = text.iter().position(|byte| *byte == b'{').unwrap_or_default();
