@@ -34,13 +34,15 @@ pub(super) struct Picker {
     /// Slow requests leave half of the queue to the others.
     slow_limit: usize,
     shed: IntCounter,
+    /// It lasts until the next tick: writes are answered in batches, so the load dips all the time.
+    is_in_burst: bool,
 }
 
 impl Picker {
     pub fn new(settings: &Settings, shed: IntCounter) -> Self {
         let (random, slow_limit) = (fastrand::Rng::with_seed(!settings.seed), settings.queue_limit.div_ceil(2));
         let (tallies, shares, slow) = Default::default();
-        Self { random, budget: Budget::slice(), tallies, shares, slow, slow_limit, shed }
+        Self { random, budget: Budget::slice(), tallies, shares, slow, slow_limit, shed, is_in_burst: false }
     }
 
     pub fn begin_round(&mut self) {
@@ -51,7 +53,9 @@ impl Picker {
     /// one, and find it full. `load` is our writes and forwards under way.
     pub fn begin_request(&mut self, index: &mut Index, load: usize, replicas: usize) {
         self.budget.next_request();
-        index.set_reach(if load >= 2 && load * replicas >= BURST { replicas } else { 1 });
+        self.is_in_burst |= load >= 2 && load * replicas >= BURST;
+        // A peer's writes land out of order, so it may seem to fill two nodes.
+        index.set_reach(if self.is_in_burst && load > 0 { 2 * replicas.saturating_sub(1) + 1 } else { 1 });
     }
 
     /// Chooses from all shards. `None` if no server matches.
@@ -184,6 +188,7 @@ impl Picker {
     }
 
     pub fn tick(&mut self, now: Instant, queue: &mut VecDeque<Box<Pending>>) {
+        self.is_in_burst = false;
         self.tallies.tick(self.slow.has_work());
         queue.extend(self.slow.take_unwanted(now));
     }
@@ -216,6 +221,26 @@ mod tests {
         index.set_own([]);
         let stage = picker().pick(&mut request(1), &mut index);
         assert!(matches!(stage, Some(Stage::Forwarded(_, Some((_, Version(1)))))));
+    }
+
+    #[test]
+    fn a_burst_outlasts_a_dip_in_the_load_but_not_a_tick_and_never_takes_in_a_lone_request() {
+        let on_node = |n: usize| {
+            let node = if n < 30 { format!("theirs-{}", n % 4) } else { "ours".into() };
+            crate::model::Server { node: node.into(), ..ready(&format!("server-{n}")) }
+        };
+        let (mut picker, mut index) = (picker(), index_of((0..35).map(on_node)));
+        index.set_own([lanista_shard::Slot::of("", "ours")]);
+        let mut is_kept = |picker: &mut Picker, load| {
+            picker.begin_request(&mut index, load, 3);
+            let stage = picker.pick(&mut request(1), &mut index);
+            picker.tend(&mut index, &mut VecDeque::new());
+            matches!(stage, Some(Stage::Committing(_)))
+        };
+        let kept = [7, 7, 7, 8, 1, 0, 1].map(|load| is_kept(&mut picker, load));
+        assert_eq!(kept, [false, false, false, true, true, false, true]);
+        picker.tick(Instant::now(), &mut VecDeque::new());
+        assert!(!is_kept(&mut picker, 1));
     }
 
     #[test]
