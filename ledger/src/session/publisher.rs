@@ -76,7 +76,9 @@ impl Publisher {
         let (news, nothing) =
             (News { backlog, invitation: invitation.as_ref().map(Invitation::to_string) }, News::default());
         let (last, at) = self.written.as_ref().map_or((&nothing, *now), |(last, at)| (last, *at));
-        if self.has_failed || news != *last || (news != nothing && *now - at >= LIFE / 3) {
+        // The replicas before a drain have left an invitation.
+        let is_unknown = self.has_failed || (settings.drain && self.written.is_none());
+        if is_unknown || news != *last || (news != nothing && *now - at >= LIFE / 3) {
             self.flight = Some(write(kubernetes.clone(), Key::new(&settings.lease_namespace, NAME), news).boxed());
         }
     }

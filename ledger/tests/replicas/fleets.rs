@@ -139,3 +139,19 @@ async fn but_not_if_its_sidecar_cannot_connect_or_the_ledger_is_gone_or_being_dr
         assert!(annotations[ENROLMENT].is_null() && annotations[ACCEPTANCE].is_null(), "trouble {at}: {annotations}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_withdraws_the_invitation() {
+    let mut rig = Rig::start([]).await;
+    let is_invited = async |rig: &Rig| {
+        sleep(Duration::from_secs(8)).await;
+        let leases = rig.store.list(Kind::Lease, &Default::default(), 0, None).await.unwrap().objects;
+        let mut leases = leases.iter().map(|lease| serde_json::from_slice::<Value>(lease).unwrap());
+        leases.any(|it| it["metadata"]["annotations"][INVITATION].as_str().is_some_and(|text| !text.is_empty()))
+    };
+    assert!(is_invited(&rig).await);
+    rig.replicas.clear();
+    rig.add_replica(Some(|settings| settings.drain = true));
+    rig.until_ready().await;
+    assert!(!is_invited(&rig).await);
+}
