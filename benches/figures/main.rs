@@ -62,7 +62,7 @@ struct Args {
     #[arg(value_parser = SECTIONS.iter().map(|(name, _)| *name).collect::<Vec<_>>())]
     sections: Vec<String>,
 
-    /// Run at a small size, to try a section out. Nothing is judged
+    /// Run once at a small size, to try a section out. Nothing is judged
     #[arg(long)]
     small: bool,
 
