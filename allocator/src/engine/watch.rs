@@ -109,7 +109,9 @@ impl Watch {
         self.broken_since = None;
     }
 
-    pub fn end_list(&mut self, version: Version) {
+    /// The watch is about to be live, so requests are held for a grace again, however long it was away.
+    pub fn end_list(&mut self, version: Version, now: Instant) {
+        (self.stale_since, self.broken_since) = (Some(now), None);
         (self.is_listing, self.has_listed, self.position, self.probe) = (false, true, version, None);
     }
 
@@ -196,7 +198,7 @@ mod tests {
 
     fn live(now: Instant) -> Watch {
         let mut watch = Watch::new(now);
-        watch.end_list(Version(1));
+        watch.end_list(Version(1), now);
         watch.resume(now, &mut VecDeque::new());
         watch
     }
@@ -210,6 +212,18 @@ mod tests {
         watch.tick(now + GRACE, &mut queue);
         let (_, stage) = watch.stall(queue.pop_front().unwrap(), now + GRACE).unwrap();
         assert!(matches!(error(stage), AllocateError::Unavailable(_)) && !watch.is_sound(now + GRACE));
+    }
+
+    #[test]
+    fn after_a_long_break_requests_are_held_again_once_the_list_is_whole() {
+        let (now, mut queue) = (Instant::now(), VecDeque::new());
+        let (mut watch, later) = (live(now), now + 10 * GRACE);
+        watch.interrupt(true, now);
+        watch.begin_list(later);
+        watch.end_list(Version(2), later);
+        assert!(watch.stall(request(1), later).is_none());
+        watch.resume(later, &mut queue);
+        assert_eq!(queue.len(), 1);
     }
 
     #[test]

@@ -87,7 +87,7 @@ impl Core {
             self.remove(&name, newest);
         }
         self.keys.listed(listing);
-        self.watch.end_list(listed);
+        self.watch.end_list(listed, self.now);
         self.reach(listed);
     }
 
