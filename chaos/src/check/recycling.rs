@@ -19,8 +19,10 @@ fn fault(history: &History, revisions: &[Revision], before: &Revision, now: &Rev
         let is_starting = now.matches > 0 && before.is(State::Scheduled) && !before.is_used;
         return (is_starting && now.is_used && !now.is(State::Allocated)).then_some("the last match wrote to the next");
     }
-    let mut deeds = history.deeds.iter().filter(|deed| deed.uid == now.uid && deed.at <= now.at);
-    let Some(ended) = deeds.find(|deed| deed.act == Act::EndMatch(before.matches)) else {
+    // A Shutdown that was not yet stored is lost with its Pod, and the game in a second Pod starts afresh.
+    let deeds: Vec<_> = history.deeds.iter().filter(|deed| deed.uid == now.uid && deed.at <= now.at).collect();
+    let mut games = deeds.rsplit(|deed| deed.act == Act::StartAgain);
+    let Some(ended) = games.find_map(|game| game.iter().find(|deed| deed.act == Act::EndMatch(before.matches))) else {
         return Some("it was recycled under a running game");
     };
     let is_late_join = |[one, next]: &[Revision; 2]| {

@@ -34,6 +34,18 @@ fn a_watch_that_was_not_heard_for_long_is_not_believed() {
     hold(true, [67]);
 }
 
+/// A request comes between a late list and its watch.
+#[test]
+fn a_replica_that_is_ready_again_after_an_outage_serves() {
+    hold(false, [1562]);
+}
+
+/// The first game's Shutdown is lost with its Pod.
+#[test]
+fn a_game_in_a_second_pod_may_host_the_match_that_the_first_had_ended() {
+    hold(false, [4024]);
+}
+
 /// No leader has seen the old template at work, and none of its servers is Ready when the next one comes.
 #[test]
 fn a_bad_build_is_a_canary_after_a_long_time_with_no_leader() {
