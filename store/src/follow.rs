@@ -237,6 +237,8 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                     return Ok(Some(self.put(&object)));
                 }
                 let Some(after) = next.take() else {
+                    // The list proves the view, whatever became of the watch before it.
+                    self.revive();
                     self.step = Step::Open;
                     return Ok(Some(Change::Listed(self.position.version())));
                 };
@@ -341,10 +343,14 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
         Some(Change::Doubtful)
     }
 
-    fn on_sign_of_life(&mut self, as_of: Instant) -> Option<Change<T>> {
+    fn revive(&mut self) {
         if self.pulse == Pulse::Lost {
             self.pulse = Pulse::Quiet;
         }
+    }
+
+    fn on_sign_of_life(&mut self, as_of: Instant) -> Option<Change<T>> {
+        self.revive();
         (self.pulse != Pulse::Unchecked).then(|| self.prove(as_of))?
     }
 
