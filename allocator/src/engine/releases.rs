@@ -24,8 +24,8 @@ const TRIES: u32 = 12;
 /// After losing this many races, it asks the server's owner for a turn, as a sidecar does.
 const RACES_BEFORE_A_TURN: u32 = 2;
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
-/// A watch's sign of life that comes sooner than this may have been on its way already.
-const IN_TRANSIT: Duration = Duration::from_secs(1);
+/// The signs of life that show a quiet watch to have caught up. The first may have been on its way already.
+const PROOFS: u64 = 2;
 const POLL: Duration = Duration::from_millis(250);
 
 pub(super) struct Releases {
@@ -105,15 +105,11 @@ impl Releases {
             return Ok(Some(found));
         }
         let version = self.store.version(Kind::GameServer, &Scope::default()).await.map_err(unavailable)?;
-        let (mut proofs, asked) = (0, Instant::now());
+        let (proofs, asked) = (shared.proofs.load(Relaxed) + PROOFS, Instant::now());
         while asked.elapsed() < CATCH_UP_TIME {
-            let is_early = asked.elapsed() < IN_TRANSIT;
             sleep(POLL).await;
-            if is_early {
-                proofs = shared.proofs.load(Relaxed);
-            }
             // On a quiet cluster the version is that of some other kind's write, which the watch never shows.
-            let has_caught_up = shared.position.load(Relaxed) >= version.0 || shared.proofs.load(Relaxed) > proofs;
+            let has_caught_up = shared.position.load(Relaxed) >= version.0 || shared.proofs.load(Relaxed) >= proofs;
             let found = shared.look_up(lookup.clone()).await?.items.pop();
             if found.is_some() || has_caught_up {
                 return Ok(found);

@@ -23,14 +23,12 @@ const TICK: Duration = Duration::from_millis(100);
 /// The store.
 impl Core {
     pub fn on_change(&mut self, change: Change<Server>) {
-        if matches!(change, Change::Live) {
-            self.shared.proofs.fetch_add(1, Ordering::Relaxed);
-        }
         match change {
             Change::Listing => self.watch.begin_list(self.now),
             Change::Put(server) if self.watch.is_listing() => self.on_listed(server),
             Change::Listed(version) => self.sweep(version),
-            Change::Live if self.watch.is_live() => {}
+            // A watch that has only just opened proves nothing: its backlog may be slow to come.
+            Change::Live if self.watch.is_live() => _ = self.shared.proofs.fetch_add(1, Ordering::Relaxed),
             Change::Live => {
                 self.confirmations.excuse(self.now - self.watch.heard());
                 self.watch.resume(self.now, &mut self.queue);
