@@ -34,10 +34,16 @@ fn a_watch_that_was_not_heard_for_long_is_not_believed() {
     hold(true, [67]);
 }
 
-/// A request comes between a late list and its watch.
+/// Its watch has gone silent, and then it has had to list again.
 #[test]
 fn a_replica_that_is_ready_again_after_an_outage_serves() {
     hold(false, [1562]);
+}
+
+/// The replica's watch is slow, and then breaks.
+#[test]
+fn a_release_is_not_answered_from_a_view_that_is_behind() {
+    hold(false, [9661]);
 }
 
 /// The first game's Shutdown is lost with its Pod.
