@@ -50,8 +50,11 @@ pub(super) fn lost_endings(history: &History, found: &mut Vec<Violation>) {
         // The call dies with its Pod, and the game of a second Pod speaks for itself.
         let second =
             history.deeds.iter().find(|it| it.uid == deed.uid && it.act == Act::StartAgain && it.at >= deed.at);
-        let is_new_game = |now: &Revision| now.is(State::RequestReady) && second.is_some_and(|it| it.at < now.at);
-        let last = revisions.last().filter(|last| deed.act.ends(last.matches) && !revisions.iter().any(is_new_game));
+        // Its Ready needs no write if the server is RequestReady already.
+        let since =
+            second.map_or(revisions.len(), |it| revisions.partition_point(|now| now.at <= it.at).saturating_sub(1));
+        let is_new_game = revisions[since..].iter().any(|now| now.is(State::RequestReady));
+        let last = revisions.last().filter(|last| deed.act.ends(last.matches) && !is_new_game);
         if let Some(last) = last.filter(|last| last.is(last.state) && !last.state.is_terminal())
             && history.faults.iter().all(|fault| fault.at + fault.lasts < end)
         {

@@ -49,7 +49,7 @@ fn a_release_is_not_answered_from_a_view_that_is_behind() {
 /// The first game's Shutdown is lost with its Pod.
 #[test]
 fn a_game_in_a_second_pod_may_host_the_match_that_the_first_had_ended() {
-    hold(false, [4024]);
+    hold(false, [4024, 49108]);
 }
 
 /// No leader has seen the old template at work, and none of its servers is Ready when the next one comes.
