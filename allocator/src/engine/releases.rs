@@ -26,6 +26,8 @@ const RACES_BEFORE_A_TURN: u32 = 2;
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
 /// The signs of life that show a quiet watch to have caught up. The first may have been on its way already.
 const PROOFS: u64 = 2;
+/// One of them must come later than this, since bookmarks can come close together.
+const IN_TRANSIT: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(250);
 
 pub(super) struct Releases {
@@ -105,9 +107,13 @@ impl Releases {
             return Ok(Some(found));
         }
         let version = self.store.version(Kind::GameServer, &Scope::default()).await.map_err(unavailable)?;
-        let (proofs, asked) = (shared.proofs.load(Relaxed) + PROOFS, Instant::now());
+        let (mut proofs, asked) = (shared.proofs.load(Relaxed) + PROOFS, Instant::now());
         while asked.elapsed() < CATCH_UP_TIME {
+            let is_early = asked.elapsed() < IN_TRANSIT;
             sleep(POLL).await;
+            if is_early {
+                proofs = proofs.max(shared.proofs.load(Relaxed) + 1);
+            }
             // On a quiet cluster the version is that of some other kind's write, which the watch never shows.
             let has_caught_up = shared.position.load(Relaxed) >= version.0 || shared.proofs.load(Relaxed) >= proofs;
             let found = shared.look_up(lookup.clone()).await?.items.pop();
