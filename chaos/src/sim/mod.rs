@@ -178,7 +178,7 @@ async fn settle(world: &World) -> Result<(), Unsettled> {
     loop {
         sleep(Duration::from_secs(1)).await;
         let state = match agreement(world) {
-            Ok(()) if !world.stragglers.is_empty() => Err(Still("writes are still on their way".into())),
+            Ok(()) if !world.stragglers.is_empty() => Err(Still("requests are still on their way".into())),
             Ok(()) => {
                 let (workload, store, log) = (&world.workload, &world.store, &world.log);
                 let settled = workload.settled(store, log).await.and(workload.projected(store, log).await);

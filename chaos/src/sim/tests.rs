@@ -34,10 +34,11 @@ fn a_watch_that_was_not_heard_for_long_is_not_believed() {
     hold(true, [67]);
 }
 
-/// Its watch has gone silent, and then it has had to list again.
+/// In the first its watch has gone silent, and it has had to list again. In the second a watch is slow to reopen.
 #[test]
 fn a_replica_that_is_ready_again_after_an_outage_serves() {
     hold(false, [1562]);
+    hold(true, [7756]);
 }
 
 /// The replica's watch is slow, and then breaks.

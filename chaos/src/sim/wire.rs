@@ -99,6 +99,7 @@ impl Wire {
                 return answer;
             }
         }
+        let _unanswered = world.stragglers.token();
         sleep(world.some_time(5, 4000)).await;
         Err(StoreError::Unknown("timed out".into()))
     }
