@@ -105,8 +105,15 @@ fn start<T: Send + 'static>(
 
 enum Step {
     Start,
-    Fetch { after: Option<String> },
-    Page { objects: std::vec::IntoIter<Bytes>, next: Option<String> },
+    Fetch {
+        after: Option<String>,
+    },
+    Page {
+        objects: std::vec::IntoIter<Bytes>,
+        next: Option<String>,
+    },
+    /// A list has come since a watch was dead. The store answers again, and the next watch must prove itself.
+    Doubt,
     Open,
     Watch(Watch),
 }
@@ -237,14 +244,13 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                     return Ok(Some(self.put(&object)));
                 }
                 let Some(after) = next.take() else {
-                    // The list proves the view, whatever became of the watch before it.
-                    self.revive();
-                    self.step = Step::Open;
+                    self.step = if self.pulse == Pulse::Lost { Step::Doubt } else { Step::Open };
                     return Ok(Some(Change::Listed(self.position.version())));
                 };
                 self.step = Step::Fetch { after: Some(after) };
                 Ok(None)
             }
+            Step::Doubt => Ok(self.doubt()),
             Step::Open => {
                 let is_short = matches!(self.pulse, Pulse::Quiet | Pulse::Lost) || self.is_old();
                 let scope = Scope { watch_length: is_short.then_some(SHORT_WATCH), ..self.scope.clone() };
@@ -343,14 +349,10 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
         Some(Change::Doubtful)
     }
 
-    fn revive(&mut self) {
+    fn on_sign_of_life(&mut self, as_of: Instant) -> Option<Change<T>> {
         if self.pulse == Pulse::Lost {
             self.pulse = Pulse::Quiet;
         }
-    }
-
-    fn on_sign_of_life(&mut self, as_of: Instant) -> Option<Change<T>> {
-        self.revive();
         (self.pulse != Pulse::Unchecked).then(|| self.prove(as_of))?
     }
 
