@@ -35,7 +35,12 @@ async fn a_fleet_is_not_healthy_before_it_is_seen_and_an_apply_leaves_its_size_t
     let read = async |name| get(&store, Kind::Fleet, "default", name).await.unwrap();
     let kubectl = async |verb: &[&str], fleet: &Value| {
         let file = folder.write("fleet.json", fleet.to_string()).unwrap();
-        run(cluster.kubectl().args(verb).arg("--filename").arg(file)).await.success()
+        // `replace` reads the version and then writes on it, and the controller's status may come in between.
+        let send = eventually("a write that loses no race", async || {
+            let output = run(cluster.kubectl().args(verb).arg("--filename").arg(&file)).await;
+            (!output.stderr.contains("the object has been modified")).then_some(output)
+        });
+        send.await.success()
     };
     kubectl(&["apply"], &fleet("new", 0)).await;
     assert_eq!(read("new").await["status"]["observedGeneration"], -1);

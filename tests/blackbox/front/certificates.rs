@@ -190,15 +190,15 @@ async fn peers_forward_under_mutual_tls_and_their_port_admits_no_client() {
         caller.curl(replicas[0].port, "/shards", &[]).await.1.matches(r#""serving":true"#).count() == 2
     })
     .await;
-    for _ in 0..40 {
-        install.client(replicas[0].port).allocate(install.request()).await.unwrap();
+    // The servers are on one node, which is either replica's to fill, so both are asked.
+    let mut forwarded = 0.0;
+    for replica in &replicas {
+        for _ in 0..20 {
+            install.client(replica.port).allocate(install.request()).await.unwrap();
+        }
+        forwarded += support::metric(replica.metrics_port, "lanista_allocator_forwards_total", &["granted"]).await;
     }
-    let writes = ["verb=\"PATCH\"", "gameservers"];
-    assert!(
-        support::metric(replicas[1].metrics_port, "agones_k8s_client_http_request_duration_seconds_count", &writes)
-            .await
-            > 0.0
-    );
+    assert!(forwarded > 0.0);
 
     let peer = Pair::in_folder(&install.pki.folder.join("peer"));
     for (identity, admitted) in [(Some(&peer), true), (Some(&install.pki.client), false), (None, false)] {
