@@ -210,3 +210,20 @@ async fn in_a_full_cluster_servers_of_a_template_that_never_started_make_room() 
     rig.roll_to("v2").await;
     rig.settles(&[(110, "v2", State::Ready), (50, "v2", State::Starting)]).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn servers_that_the_deletion_of_their_set_has_orphaned_go_once_they_are_idle() {
+    let rig = Rig::in_memory().await;
+    let _controller = rig.start().await;
+    rig.ready_fleet(&fleet(3, "v1")).await;
+    let busy = rig.take(1, State::Allocated).await;
+    for name in names(&rig.servers().await) {
+        rig.patch(Kind::GameServer, &name, json!({"metadata": {"ownerReferences": null}})).await;
+    }
+    // Whoever has taken them out of a set that is still there keeps them.
+    rig.settles(&[(5, "v1", State::Ready), (1, "v1", State::Allocated)]).await;
+    rig.roll_to("v2").await;
+    rig.settles(&[(3, "v2", State::Ready), (1, "v1", State::Allocated)]).await;
+    rig.set_state(busy.first().unwrap(), State::RequestReady).await;
+    rig.settles(&[(3, "v2", State::Ready)]).await;
+}

@@ -107,6 +107,13 @@ impl Cache {
         self.fleets.get(&self.set_of(server)?.fleet.as_ref()?.key)
     }
 
+    /// Whether its set has gone without it, and its Fleet has not. See `SetWriter::delete`.
+    pub fn is_left_behind(&self, server: &Server) -> bool {
+        server.orphan_of.as_ref().is_some_and(|set| {
+            self.sets.get(set).is_none() && self.fleets.get(&Key::new(&set.namespace, &server.fleet)).is_some()
+        })
+    }
+
     pub fn node(&self, name: &str) -> Option<&Arc<Node>> {
         self.nodes.get(&Key::new("", name))
     }

@@ -109,7 +109,8 @@ impl SetWriter<'_> {
     }
 
     /// Deletes an old set that the cache shows to be empty. A precondition on the set says nothing of its servers, so
-    /// the store is asked for them too, and one that appears even so is orphaned, not collected.
+    /// the store is asked for them too, and one that appears even so is orphaned, not collected. It may have
+    /// players by then, so it is shut down only when it is idle.
     pub async fn delete(&self, set: &Set) -> Result<(), StoreError> {
         let servers = self.context.writer.fetch_labelled::<Server>(keys::GAME_SERVER_SET, &set.key).await?;
         if servers.iter().any(|server| server.set.as_ref().is_some_and(|owner| owner.uid == set.metadata.uid)) {

@@ -84,6 +84,10 @@ impl Handler for Servers {
         {
             self.wake_members(set, cache);
         }
+        if let (Some(gone), None) = (&edit.old, &edit.new) {
+            let orphans = cache.servers.values().filter(|server| server.orphan_of.as_deref() == Some(&gone.key));
+            orphans.for_each(|server| self.queue.add(&server.key));
+        }
     }
 
     fn fleet(&self, edit: &Edit<Fleet>, cache: &Cache) {
@@ -167,6 +171,7 @@ impl Servers {
                     Ending::new(Reason::MaxDuration, format!("its match reached its maxDuration of {length:?}"));
                 action.end(State::Shutdown, ending, false).await?;
             }
+            (Step::Retire, _) => writer.claim(&server, State::Shutdown, serde_json::json!({})).await?,
             (Step::SettleAck, _) => action.settle_ack().await?,
             (Step::Delete, _) => action.delete().await?,
             (Step::RemoveFinalizers, _) => action.remove_finalizers().await?,
@@ -190,6 +195,7 @@ impl Servers {
             marks: cache.set_of(server).map(|set| set.marks()).unwrap_or_default(),
             ready_deadline: seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into())),
             is_consolidated,
+            is_left_behind: cache.is_left_behind(server),
             is_owed_a_pod,
             retry_at,
             deadlines: &self.deadlines,

@@ -40,6 +40,8 @@ pub enum Step {
     Reclaim,
     /// Shut down a match that has reached its `maxDuration`.
     Expire(Duration),
+    /// Shut down an idle server that no set will.
+    Retire,
     /// Record that the game has confirmed, so that no later leader can doubt it.
     SettleAck,
     Delete,
@@ -72,6 +74,8 @@ pub(super) struct Facts<'a> {
     pub ready_deadline: Option<Duration>,
     /// Its node is being freed of idle servers.
     pub is_consolidated: bool,
+    /// Its Fleet has deleted its set, and it was orphaned.
+    pub is_left_behind: bool,
     /// The server was created already Starting, and has yet to get its Pod.
     pub is_owed_a_pod: bool,
     /// When to ask again for a Pod that was refused.
@@ -105,6 +109,7 @@ impl Facts<'_> {
         match server.state {
             _ if server.claimed => return IDLE,
             State::Shutdown => return Step::Delete,
+            _ if self.is_left_behind && server.is_removable() => return Step::Retire,
             State::Unhealthy | State::Error => return IDLE,
             _ => {}
         }

@@ -174,6 +174,7 @@ fn next_state(state: State, annotations: Value, change: Value) -> Option<State> 
         marks: Default::default(),
         ready_deadline: None,
         is_consolidated: false,
+        is_left_behind: false,
         is_owed_a_pod: false,
         retry_at: None,
         deadlines: &Deadlines::new(Instant::now()).into(),

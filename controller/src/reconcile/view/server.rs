@@ -31,6 +31,8 @@ pub(crate) struct Server {
     pub(in crate::reconcile) terminating: bool,
     pub(in crate::reconcile) finalizers: Vec<String>,
     pub(in crate::reconcile) set: Option<Owner>,
+    /// The set that made it, if it has lost its owner.
+    pub(in crate::reconcile) orphan_of: Option<Box<Key>>,
     /// Empty outside a fleet.
     pub(in crate::reconcile) fleet: String,
     pub(in crate::reconcile) state: State,
@@ -200,6 +202,9 @@ impl View for Server {
             created: metadata.creation_timestamp.unwrap_or_default(),
             terminating: metadata.is_terminating(),
             set: Owner::of(&metadata, Kind::GameServerSet),
+            orphan_of: (metadata.label(keys::GAME_SERVER_SET))
+                .filter(|set| metadata.owner_references.is_empty() && metadata.name.starts_with(set))
+                .map(|set| Key::new(&metadata.namespace, set).into()),
             fleet: metadata.label(keys::FLEET).unwrap_or_default().into(),
             state,
             ports,
