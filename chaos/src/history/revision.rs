@@ -111,8 +111,8 @@ impl Revision {
         let mark =
             |(name, value): (&String, &String)| Some((name.strip_prefix(wish::MARK)?.parse().ok()?, !value.is_empty()));
         let is_a_trace = |name: &String| {
-            [wish::LEFT, keys::ACK, keys::ACK_PENDING, keys::ALLOCATION_ID, keys::LAST_ALLOCATED].contains(&&**name)
-                || name.starts_with(wish::MARK)
+            [keys::ACK, keys::ACK_PENDING, keys::ALLOCATION_ID, keys::LAST_ALLOCATED].contains(&&**name)
+                || [wish::MARK, wish::LEFT].iter().any(|prefix| name.starts_with(prefix))
         };
         let is_counted = status.counters.iter().flatten().any(|(_, counter)| counter.count > 0);
         Ok(Self {
@@ -145,7 +145,9 @@ impl Revision {
             ports: status.ports.into_iter().flatten().map(|port| port.port).collect(),
             players: status.counters.and_then(|mut all| all.remove(wish::PLAYERS)).unwrap_or_default(),
             guests: status.lists.and_then(|mut all| all.remove(wish::GUESTS)).unwrap_or_default(),
-            left: metadata.annotation(wish::LEFT).and_then(|number| number.parse().ok()).unwrap_or_default(),
+            left: (metadata.annotations.iter())
+                .filter_map(|(key, number)| key.starts_with(wish::LEFT).then(|| number.parse::<i64>().ok())?)
+                .sum(),
             marks: metadata.annotations.iter().filter_map(mark).collect(),
             journal: Entry::all_of(journal),
             has_newest_journal: journal.starts_with("2 "),

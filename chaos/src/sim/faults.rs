@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::focus::{Fault, Focus};
 use super::process::{Process, Role, Trouble, Weather};
 use super::world::World;
-use super::{clients, node_pool, pods, replicas, wire};
+use super::{clients, node_pool, pods, replicas};
 use crate::history::{Reach, Revision};
 use crate::node::Nodes;
 use crate::workload::{BAD_BUILD, Pool};
@@ -178,10 +178,6 @@ async fn inflict(world: &Arc<World>, nodes: &Nodes, fault: Fault) -> Option<()> 
                 Trouble::StuckWatch => "silence the open watches of",
             };
             last(format!("{what} {whom}")).await;
-            // The fault is not over while it holds events.
-            if trouble == Trouble::SlowWatch {
-                sleep(Duration::from_millis(wire::SLOWEST_EVENT_MS)).await;
-            }
         }
         Fault::BreakWatches => note(format!("break the watches of {}", change_weather(world, Weather::break_watches)?)),
         Fault::TooOld => {

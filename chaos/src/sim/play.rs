@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use super::clients;
 use super::focus::Rooms;
 use super::world::World;
-use crate::history::{Act, Answer, Call, Excuse, Outcome};
-use crate::workload::{self, GUESTS, PLAYERS, Pool, ROUNDS};
+use crate::history::{Act, Answer, Call, Deed, Excuse, Outcome};
+use crate::workload::{GUESTS, PLAYERS, Pool, ROUNDS};
 
 pub(super) struct Game<'a> {
     pub world: &'a Arc<World>,
@@ -232,7 +232,12 @@ impl Game<'_> {
     }
 
     async fn host_room(&self) {
-        let mut left = 0_i64;
+        // A game in a later Pod counts for itself: its view of the last one's count may be old.
+        let is_restart = |deed: &&Deed| *deed.uid == *self.uid && deed.act == Act::StartAgain;
+        let (mut left, name) = match self.world.log.lock().deeds.iter().filter(is_restart).count() {
+            0 => (0, "left".into()),
+            restarts => (0, format!("left-{restarts}")),
+        };
         loop {
             self.until(|seen| seen.is_allocated).await;
             sleep(self.world.some_time(200, 3000)).await;
@@ -247,10 +252,8 @@ impl Game<'_> {
                 let present = self.sdk.counter(PLAYERS).map_or(0, |counter| counter.count);
                 let leaving = (self.world.between(1, 4) as i64).min(present);
                 if leaving > 0 && self.sdk.update_counter(PLAYERS, None, None, -leaving).await.is_ok() {
-                    // A game in the server's second Pod goes on from the count of the first.
-                    let stored = seen.annotations.get(workload::LEFT).and_then(|number| number.parse().ok());
-                    left = left.max(stored.unwrap_or_default()) + leaving;
-                    _ = self.sdk.set_annotation("left", &left.to_string());
+                    left += leaving;
+                    _ = self.sdk.set_annotation(&name, &left.to_string());
                 }
             }
         }

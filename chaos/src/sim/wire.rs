@@ -17,9 +17,6 @@ use super::process::{Process, Role, Trouble, Weather};
 use super::world::World;
 use crate::check::Promise;
 
-/// The longest that a slow watch holds an event.
-pub(super) const SLOWEST_EVENT_MS: u64 = 3000;
-
 #[derive(Clone)]
 pub(super) struct Wire {
     pub world: Arc<World>,
@@ -56,7 +53,12 @@ impl Wire {
     pub fn deliver<T: Send + 'static>(&self, events: BoxStream<'static, T>) -> BoxStream<'static, T> {
         let (timing, holding, opened) = (self.clone(), self.clone(), Instant::now());
         let due = move || match timing.suffers(Trouble::SlowWatch) {
-            Some(_) => Instant::now() + timing.world.some_time(100, SLOWEST_EVENT_MS),
+            Some(_) => {
+                let due = Instant::now() + timing.world.some_time(100, 3000);
+                // The fault is not over while it holds an event.
+                timing.world.stragglers.spawn(sleep_until(due));
+                due
+            }
             None => Instant::now() + timing.latency(),
         };
         let events = delayed(events, due, move || holding.silence(opened));
