@@ -108,12 +108,16 @@ impl Store for View {
             return self.shared.kubernetes.watch(kind, scope, from).await;
         }
         let (_, feed) = self.feed.lock().take_if(|(listed, _)| *listed == from).ok_or(StoreError::TooOld)?;
-        // The session cuts the feed when it cannot see, so one that is open is alive.
-        let next = move |mut feed: Feed| async move {
-            let event = tokio::time::timeout(PULSE, feed.recv()).await;
-            Some((event.unwrap_or(Some(Ok(WatchEvent::Bookmark(from))))?, feed))
+        // The session cuts the feed when it cannot see, so one that is open is alive. A doubt stands until it is lifted.
+        let next = |(mut feed, pulse): (Feed, WatchEvent)| async move {
+            let event = tokio::time::timeout(PULSE, feed.recv()).await.unwrap_or_else(|_| Some(Ok(pulse.clone())))?;
+            let pulse = match &event {
+                Ok(newer @ (WatchEvent::Bookmark(_) | WatchEvent::Doubt)) => newer.clone(),
+                _ => pulse,
+            };
+            Some((event, (feed, pulse)))
         };
-        Ok(futures::stream::unfold(feed, next).boxed())
+        Ok(futures::stream::unfold((feed, WatchEvent::Bookmark(from)), next).boxed())
     }
 
     async fn create(&self, kind: Kind, namespace: &str, object: Bytes) -> Result<Bytes, StoreError> {

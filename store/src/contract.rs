@@ -101,6 +101,8 @@ pub enum WatchEvent {
     Deleted(Bytes),
     /// Every change up to this version has been delivered.
     Bookmark(Version),
+    /// The store is a cache, and cannot tell how recent it is, until its next bookmark.
+    Doubt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

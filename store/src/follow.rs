@@ -4,10 +4,11 @@
 mod tests;
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt, MaybeDone, maybe_done};
 use futures::stream::{self, BoxStream, StreamExt};
 use lanista_api::{Key, Kind, Version};
 use serde::Deserialize;
@@ -28,6 +29,8 @@ const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const CAUGHT_UP: Duration = Duration::from_millis(25);
 /// A new watch that is never silent is compared with the store's version after this long.
 const BUSY: Duration = Duration::from_millis(250);
+/// A watch that opens this soon after the view was whole has no backlog to speak of.
+const AT_ONCE: Duration = Duration::from_millis(250);
 /// A view stays live while its watch is renewed, if that takes no longer than this.
 const RENEWAL: Duration = Duration::from_secs(3);
 /// A close follower's watch that is silent for this long gives way to short ones, until there are changes again.
@@ -96,6 +99,7 @@ fn start<T: Send + 'static>(
         page: PAGE,
         trust: Trust::None,
         heard: Instant::now(),
+        whole: Instant::now(),
         pulse,
         delay: None,
         failures: 0,
@@ -122,9 +126,27 @@ struct Watch {
     events: WatchStream,
     /// When it was asked for.
     opened: Instant,
-    /// A version that the store had reached after that.
-    head: Option<Version>,
+    /// A version that the store had reached after that. It is asked for only if it is needed.
+    head: MaybeDone<BoxFuture<'static, Result<Version, StoreError>>>,
+    /// What it tells may be from before it opened, so it does not show that the view is recent.
+    has_backlog: bool,
     is_short: bool,
+}
+
+impl Watch {
+    async fn next(&mut self) -> Option<Result<WatchEvent, StoreError>> {
+        poll_fn(|context| {
+            if self.has_backlog {
+                _ = self.head.poll_unpin(context);
+            }
+            self.events.poll_next_unpin(context)
+        })
+        .await
+    }
+
+    fn head(&mut self) -> Option<Result<Version, StoreError>> {
+        Pin::new(&mut self.head).output_mut().cloned()
+    }
 }
 
 /// How a watch is known to be alive.
@@ -146,6 +168,8 @@ enum Trust {
     /// The news stopped for a while, so what comes now may be old, and silence may hide more. It takes a proof: the
     /// watch reaches the store's version, or the store ends it with nothing left to tell.
     Doubtful,
+    /// The store doubts its own news, until its next bookmark.
+    Withheld,
     Live,
 }
 
@@ -173,8 +197,10 @@ struct Follower<D> {
     position: Position,
     page: usize,
     trust: Trust,
-    /// When the view was last known to be whole.
+    /// When it last had news that was not from a backlog.
     heard: Instant,
+    /// When the view was last known to be whole: by a list, or by a watch that ended with nothing left to tell.
+    whole: Instant,
     pulse: Pulse,
     delay: Option<Duration>,
     failures: u32,
@@ -233,7 +259,7 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                 let page = page?;
                 // Every page is as of the first.
                 if after.is_none() {
-                    self.heard = asked;
+                    (self.heard, self.whole) = (asked, asked);
                 }
                 self.position = Position::At(page.version);
                 self.step = Step::Page { objects: page.objects.into_iter(), next: page.next };
@@ -255,11 +281,15 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
                 let is_short = matches!(self.pulse, Pulse::Quiet | Pulse::Lost) || self.is_old();
                 let scope = Scope { watch_length: is_short.then_some(SHORT_WATCH), ..self.scope.clone() };
                 let (opened, open) = (Instant::now(), self.store.watch(self.kind, &scope, self.position.version()));
+                let scope = self.scope.clone();
                 let events = match self.trust {
                     Trust::None => open.await?,
                     _ => timeout(RENEWAL, open).await.map_err(|_| unavailable("the watch is slow to reopen"))??,
                 };
-                self.step = Step::Watch(Watch { events, opened, head: None, is_short });
+                let (store, kind) = (self.store.clone(), self.kind);
+                let head = maybe_done(async move { store.version(kind, &scope).await }.boxed());
+                let has_backlog = self.pulse != Pulse::Unchecked && opened - self.whole > AT_ONCE;
+                self.step = Step::Watch(Watch { events, opened, head, has_backlog, is_short });
                 Ok(None)
             }
             Step::Watch(_) => self.watch().await,
@@ -267,26 +297,24 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
     }
 
     async fn watch(&mut self) -> Result<Option<Change<T>>, StoreError> {
-        let Step::Watch(Watch { events, opened, head, is_short }) = &mut self.step else { return Ok(None) };
-        let (opened, is_short, asked) = (*opened, *is_short, Instant::now());
+        let Step::Watch(watch) = &mut self.step else { return Ok(None) };
+        let (opened, is_short, asked) = (watch.opened, watch.is_short, Instant::now());
         let is_catching_up = self.trust == Trust::None && self.pulse != Pulse::Lost;
         let needs_head = match self.trust {
             Trust::None => is_catching_up && asked - opened > BUSY,
             Trust::Doubtful => self.pulse == Pulse::Busy,
-            Trust::Live => false,
+            Trust::Withheld | Trust::Live => false,
         };
         if needs_head {
-            if head.is_none() {
-                *head = Some(self.store.version(self.kind, &self.scope).await?);
-            }
-            if head.is_some_and(|head| self.position.version() >= head) {
+            (&mut watch.head).await;
+            if watch.head().transpose()?.is_some_and(|head| self.position.version() >= head) {
                 return Ok(self.prove(opened));
             }
         }
         let event = match self.pulse {
-            _ if is_catching_up => timeout(CAUGHT_UP, events.next()).await.ok(),
-            Pulse::Unchecked => Some(events.next().await),
-            _ => timeout(if is_short { SILENCE } else { QUIET }, events.next()).await.ok(),
+            _ if is_catching_up => timeout(CAUGHT_UP, watch.next()).await.ok(),
+            Pulse::Unchecked => Some(watch.next().await),
+            _ => timeout(if is_short { SILENCE } else { QUIET }, watch.next()).await.ok(),
         };
         if matches!(event, Some(Some(Ok(_)))) || (event.is_some() && opened.elapsed() >= SHORTEST_WATCH) {
             self.failures = 0;
@@ -295,9 +323,15 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
             // A bookmark comes behind the backlog. One from the API server's cache can lag behind our list.
             Some(Some(WatchEvent::Bookmark(version))) => {
                 self.position = Position::At(version.max(self.position.version()));
-                let now = Instant::now();
-                let as_of = if self.trust == Trust::Live { now } else { now.min(opened + SHORT_WATCH) };
+                let as_of = match self.trust {
+                    Trust::Withheld | Trust::Live => Instant::now(),
+                    Trust::None | Trust::Doubtful => Instant::now().min(opened + SHORT_WATCH),
+                };
                 Ok(self.on_sign_of_life(as_of))
+            }
+            Some(Some(WatchEvent::Doubt)) => {
+                self.trust = Trust::Withheld;
+                Ok(Some(Change::Doubtful))
             }
             Some(Some(WatchEvent::Put(object))) => {
                 let change = self.put(&object);
@@ -311,8 +345,11 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
             Some(None) => {
                 (self.failures, self.step) = ((opened.elapsed() < SHORTEST_WATCH).into(), Step::Open);
                 // One that was cut short, or ended in mid-flow, may have had more to tell.
-                let ran_dry = is_short && opened.elapsed() >= SHORT_WATCH && asked.elapsed() >= CAUGHT_UP;
-                Ok(ran_dry.then(|| self.on_sign_of_life(opened + SHORT_WATCH)).flatten())
+                if !is_short || opened.elapsed() < SHORT_WATCH || asked.elapsed() < CAUGHT_UP {
+                    return Ok(None);
+                }
+                self.whole = opened + SHORT_WATCH;
+                Ok(self.on_sign_of_life(self.whole))
             }
             None if is_catching_up => Ok(self.prove(self.heard)),
             None if is_short => {
@@ -361,8 +398,12 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
         if self.pulse != Pulse::Unchecked {
             self.pulse = Pulse::Busy;
         }
-        if self.trust == Trust::Live {
-            self.heard = Instant::now();
+        if let Step::Watch(watch) = &mut self.step {
+            let is_reached = |head: Result<_, _>| head.is_ok_and(|head| self.position.version() >= head);
+            watch.has_backlog = watch.has_backlog && !watch.head().is_some_and(is_reached);
+            if self.trust == Trust::Live && !watch.has_backlog {
+                self.heard = Instant::now();
+            }
         }
         Some(change)
     }
@@ -385,6 +426,10 @@ impl<T, D: FnMut(&Bytes) -> serde_json::Result<T>> Follower<D> {
         // An outage is logged when it starts, and then every half minute or so.
         if self.trust == Trust::Live || self.failures.is_multiple_of(16) {
             tracing::warn!(kind = %self.kind, error = ?error.to_string(), "the watch is broken; trying again");
+        }
+        // The view is ageing, and on a quiet cluster only a short watch can renew it.
+        if self.pulse == Pulse::Busy {
+            self.pulse = Pulse::Quiet;
         }
         self.trust = Trust::None;
         self.delay = Some(RETRY.pause(self.failures));

@@ -48,7 +48,7 @@ impl Context {
         let keys = (1..=count).map(put).collect();
         let (mut replay, mut membership) = (Replay::new(cache, 9), Membership::new(&settings, 0, 1, 0));
         Membership::settle(std::slice::from_mut(&mut membership), 0);
-        replay.set_watching(true);
+        replay.set_watching(super::replay::Watching::Live);
         replay.catch_up(Default::default());
         (Self { settings, ledger: "ff".into(), now: Instant::now(), replay, membership }, keys)
     }

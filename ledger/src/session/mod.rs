@@ -32,8 +32,8 @@ use self::context::Context;
 use self::log::Log;
 use self::projector::Projector;
 use self::publisher::Publisher;
-use self::replay::Applied;
 pub use self::replay::Past;
+use self::replay::{Applied, Watching};
 use self::sidecars::Sidecars;
 use self::writes::Writes;
 use crate::cache::{Server, Stored};
@@ -116,9 +116,7 @@ impl Session {
             {
                 self.catch_up(std::mem::take(past));
             }
-            if let Some(trouble) = self.context.replay.trouble(now) {
-                self.context.replay.cut_feed(trouble);
-            }
+            self.context.replay.vouch(now);
             let parked = self.writes.unpark(self.context.replay.position());
             parked.into_iter().for_each(|(request, since)| self.on_request(request, since));
             received.drain(..).for_each(|request| self.on_request(request, now));
@@ -184,8 +182,9 @@ impl Session {
                 self.projector.on_watched(&key);
                 replay.add_change(version.0, Change::Deleted(key));
             }
-            Live => replay.set_watching(true),
-            Broken(_) | Doubtful => replay.set_watching(false),
+            Live => replay.set_watching(Watching::Live),
+            Doubtful => replay.set_watching(Watching::Doubtful),
+            Broken(_) => replay.set_watching(Watching::Broken),
             Listing | Listed(_) => return Err(Error::Relist),
         }
         if is_urgent {

@@ -280,7 +280,7 @@ impl Projector {
         }
         self.unseen.retain(|_, sent| now - *sent < LONGEST_UNSEEN);
         let was_frozen = self.ticked.replace(now).is_some_and(|last| now - last > FROZEN);
-        let is_steady = !was_frozen && context.replay.trouble(now).is_none();
+        let is_steady = !was_frozen && context.replay.is_watching() && context.replay.trouble(now).is_none();
         self.steady_since = self.steady_since.or(Some(now)).filter(|_| is_steady);
         let is_enrolling = is_serving && !context.settings.drain;
         if !std::mem::replace(&mut self.is_enrolling, is_enrolling) && is_enrolling {

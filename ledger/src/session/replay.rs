@@ -16,9 +16,19 @@ use crate::request::Feed;
 /// An engine that falls further behind than this lists the servers again.
 const FEED_EVENTS: usize = 65_536;
 /// With its watch of Kubernetes this far behind a mark, a replica stops serving; after five times as long it lists.
+/// With a change that has waited this long for its mark, it is etcd's watch that is behind, and the cache is doubted.
 const BEHIND: Duration = Duration::from_secs(2);
 /// It also stops if its watch reaches one mark after another, but each this late.
 const LAG: Duration = Duration::from_secs(4);
+
+/// How the watch of Kubernetes stands.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Watching {
+    #[default]
+    Broken,
+    Doubtful,
+    Live,
+}
 
 /// What the last session that caught up leaves to the next.
 #[derive(Default)]
@@ -41,7 +51,11 @@ pub struct Replay {
     /// The cache has every change up to here.
     position: Version,
     caught_up: bool,
-    watching: bool,
+    watching: Watching,
+    /// When each change came that waits for a mark.
+    changes: VecDeque<Instant>,
+    /// The engine has been told that the cache may be old.
+    is_doubted: bool,
     behind_since: Option<Instant>,
     /// When each mark came that the watch has yet to reach.
     marks: VecDeque<Instant>,
@@ -52,7 +66,8 @@ impl Replay {
     /// Goes on from a list at this `resourceVersion`.
     pub fn new(cache: Cache, listed: u64) -> Self {
         let (batch, position, caught_up, watching, behind_since, marks, feed) = Default::default();
-        Self { cache, order: Order::new(listed), batch, position, caught_up, watching, behind_since, marks, feed }
+        let (order, changes, is_doubted) = (Order::new(listed), VecDeque::new(), false);
+        Self { cache, order, batch, position, caught_up, watching, changes, is_doubted, behind_since, marks, feed }
     }
 
     pub fn cache(&self) -> &Cache {
@@ -72,15 +87,16 @@ impl Replay {
     }
 
     pub fn is_watching(&self) -> bool {
-        self.watching
+        self.watching == Watching::Live
     }
 
-    pub fn set_watching(&mut self, watching: bool) {
+    pub fn set_watching(&mut self, watching: Watching) {
         self.watching = watching;
     }
 
     pub fn add_change(&mut self, version: u64, change: Change) {
         self.order.add_change(version, change);
+        self.changes.resize_with(self.order.held().0, Instant::now);
     }
 
     pub fn add_entry(&mut self, revision: u64, entry: Entry) {
@@ -96,7 +112,7 @@ impl Replay {
     pub fn trouble(&self, now: Instant) -> Option<StoreError> {
         let why = match () {
             () if !self.caught_up => "the ledger is being read",
-            () if !self.watching => "the ledger cannot watch the game servers",
+            () if self.watching == Watching::Broken => "the ledger cannot watch the game servers",
             () if self.behind_since.is_some_and(|since| now - since >= BEHIND) => "the ledger's watch is behind",
             () if self.marks.front().is_some_and(|since| now - *since >= LAG) => "the ledger's watch lags",
             () => return None,
@@ -119,6 +135,7 @@ impl Replay {
                 return None;
             };
             self.position = self.position.max(version);
+            self.changes.drain(..self.changes.len() - self.order.held().0);
             match step {
                 Step::Change(Change::Put(key, stored)) => {
                     self.cache.put(key.clone(), stored, version);
@@ -188,6 +205,17 @@ impl Replay {
         self.feed.take_if(|feed| feed.try_send(Ok(event)).is_err());
     }
 
+    /// Tells the engine how far the cache can be relied on. Writes are safe on an old one, but it proves nothing.
+    pub fn vouch(&mut self, now: Instant) {
+        if let Some(trouble) = self.trouble(now) {
+            return self.cut_feed(trouble);
+        }
+        let is_doubted = !self.is_watching() || self.changes.front().is_some_and(|since| now - *since >= BEHIND);
+        if std::mem::replace(&mut self.is_doubted, is_doubted) != is_doubted {
+            self.emit(if is_doubted { WatchEvent::Doubt } else { WatchEvent::Bookmark(self.position) });
+        }
+    }
+
     pub fn cut_feed(&mut self, why: StoreError) {
         self.feed.take().inspect(|feed| drop(feed.try_send(Err(why))));
     }
@@ -196,6 +224,39 @@ impl Replay {
         let objects = self.cache.servers.values().map(|server| server.shown.clone()).collect();
         let (sender, feed) = mpsc::channel(FEED_EVENTS);
         self.feed = Some(sender);
+        if self.is_doubted {
+            self.emit(WatchEvent::Doubt);
+        }
         (Page { objects, version: self.position, next: None }, feed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::Mark;
+    use crate::session::context::Context;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cache_that_may_be_old_is_doubted_and_goes_on_serving() {
+        let (Context { mut replay, .. }, _) = Context::with_servers(0, serde_json::Value::Null);
+        let (_, mut feed) = replay.list();
+        let mut told = |replay: &mut Replay| {
+            while replay.next(Instant::now()).is_some() {}
+            replay.vouch(Instant::now());
+            assert!(replay.trouble(Instant::now()).is_none());
+            feed.try_recv().ok().map(Result::unwrap)
+        };
+        replay.set_watching(Watching::Doubtful);
+        assert!(matches!(told(&mut replay), Some(WatchEvent::Doubt)));
+        replay.set_watching(Watching::Live);
+        assert!(matches!(told(&mut replay), Some(WatchEvent::Bookmark(_))));
+
+        replay.add_change(10, Change::Deleted(Key::new("", "gone")));
+        assert!(told(&mut replay).is_none());
+        tokio::time::sleep(BEHIND).await;
+        assert!(matches!(told(&mut replay), Some(WatchEvent::Doubt)));
+        replay.add_entry(1, Entry::Mark(Mark { through: 10, list: None }));
+        assert!(matches!(told(&mut replay), Some(WatchEvent::Bookmark(_))));
     }
 }

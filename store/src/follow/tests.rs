@@ -195,12 +195,42 @@ async fn a_close_follower_tells_a_dead_watch_from_a_quiet_one() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_freeze_a_new_watch_that_says_nothing_does_not_make_the_view_live() {
-    let mut rig = Rig::new();
-    rig.changes = follow_closely(rig.store.clone(), Kind::Lease, Scope::default(), |_| Ok(0));
-    assert_eq!(rig.changes.by_ref().take(3).collect::<Vec<_>>().await.last(), Some(&Live));
+    let mut rig = closely_live().await;
     rig.add(1).await;
     sleep(2 * UNHEARD).await;
     rig.script([Some(stream::pending().boxed())]);
     let seen: Vec<_> = rig.changes.by_ref().take_while(|change| std::future::ready(*change != Live)).collect().await;
     assert_eq!((seen.first(), seen.contains(&Put(0))), (Some(&Change::Doubtful), true), "{seen:?}");
+}
+
+async fn closely_live() -> Rig {
+    let mut rig = Rig::new();
+    rig.changes = follow_closely(rig.store.clone(), Kind::Lease, Scope::default(), |_| Ok(0));
+    assert_eq!(rig.changes.by_ref().take(3).collect::<Vec<_>>().await.last(), Some(&Live));
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_that_trickles_in_does_not_keep_the_view_live() {
+    let (mut rig, listed) = (closely_live().await, Instant::now());
+    sleep(QUIET).await;
+    let (sender, events) = futures::channel::mpsc::unbounded();
+    rig.script([Some(events.then(|event| sleep(QUIET / 2).map(|()| Ok(event))).boxed())]);
+    for n in 0..20 {
+        sender.unbounded_send(WatchEvent::Put(rig.add(n).await)).unwrap();
+    }
+    let mut changes = rig.changes.by_ref().skip_while(|change| std::future::ready(*change == Put(0)));
+    assert_eq!(changes.next().await, Some(Change::Doubtful));
+    assert!(listed.elapsed() <= UNHEARD);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_doubts_its_news_is_believed_again_at_its_next_bookmark() {
+    let mut rig = closely_live().await;
+    sleep(QUIET).await;
+    let (sender, events) = futures::channel::mpsc::unbounded();
+    rig.script([Some(events.map(Ok).boxed())]);
+    let events = [WatchEvent::Doubt, WatchEvent::Put(rig.add(1).await), WatchEvent::Bookmark(Version(0))];
+    events.into_iter().for_each(|event| sender.unbounded_send(event).unwrap());
+    assert_eq!(rig.changes.take(3).collect::<Vec<_>>().await, [Change::Doubtful, Put(0), Live]);
 }

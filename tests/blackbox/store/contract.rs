@@ -134,7 +134,7 @@ async fn next(watch: &mut WatchStream) -> (&'static str, Value) {
         match in_time("an event", watch.next()).await.unwrap().unwrap() {
             WatchEvent::Put(object) => return ("put", parse(&object)),
             WatchEvent::Deleted(object) => return ("deleted", parse(&object)),
-            WatchEvent::Bookmark(_) => {}
+            WatchEvent::Bookmark(_) | WatchEvent::Doubt => {}
         }
     }
 }
