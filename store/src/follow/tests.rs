@@ -226,7 +226,7 @@ async fn a_backlog_that_trickles_in_does_not_keep_the_view_live() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_doubts_its_news_is_believed_again_at_its_next_bookmark() {
-    let mut rig = closely_live().await;
+    let rig = closely_live().await;
     sleep(QUIET).await;
     let (sender, events) = futures::channel::mpsc::unbounded();
     rig.script([Some(events.map(Ok).boxed())]);
