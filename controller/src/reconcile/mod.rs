@@ -32,6 +32,7 @@ pub use lanista_shard::election::Leadership;
 use lanista_store::SharedStore;
 use parking_lot::Mutex;
 use prometheus::Registry;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::fleet::history as rollout;
@@ -62,6 +63,7 @@ pub struct Controller {
     informer: Informer,
     metrics: Arc<Metrics>,
     autoscalers: Autoscalers,
+    started: Instant,
 }
 
 impl Controller {
@@ -69,7 +71,7 @@ impl Controller {
         settings.check()?;
         let informer = Informer::new(&settings.ports);
         let (metrics, autoscalers) = (Metrics::register(registry, &informer)?, Autoscalers::new(registry)?);
-        Ok(Self { store, settings: Arc::new(settings), informer, metrics, autoscalers })
+        Ok(Self { store, settings: Arc::new(settings), informer, metrics, autoscalers, started: Instant::now() })
     }
 
     /// Resolves once the running controller has listed everything that it watches, and so could lead.

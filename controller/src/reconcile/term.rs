@@ -42,7 +42,7 @@ impl Term {
         leadership: Leadership,
         mut rng: fastrand::Rng,
     ) -> (Self, impl Future<Output = Vec<()>> + Send + use<>) {
-        let Controller { store, settings, informer, metrics, .. } = controller;
+        let Controller { store, settings, informer, metrics, started, .. } = controller;
         let store: SharedStore = Arc::new(Gated { store: store.clone(), leadership });
         let writer = Arc::new(Writer::new(store.clone(), informer.clone(), &settings.limits));
         let context = Context {
@@ -74,7 +74,7 @@ impl Term {
         let fleets = Arc::new(Fleets::new(context.clone(), fleet_queues, sets.clone(), events));
         let events = Events::new(Kind::GameServer, recorder("gameserver-controller"));
         let queue = queue("agones.dev.GameServerController", Duration::ZERO);
-        let servers = Arc::new(Servers::new(context.clone(), queue, sets.clone(), events));
+        let servers = Arc::new(Servers::new(context.clone(), queue, sets.clone(), events, *started));
 
         let leader = Leader {
             recorder: recorder("fleetautoscaler-controller"),

@@ -40,8 +40,10 @@ pub(super) struct Deadlines {
 }
 
 impl Deadlines {
-    pub fn new(now: Instant) -> Self {
-        let (has_failed, blind, recovered, throttled, running) = Default::default();
+    /// A replica that has had to wait for its term, since it `started`, may have been waiting for an outage to end.
+    pub fn new(started: Instant, now: Instant) -> Self {
+        let (has_failed, blind, throttled, running) = Default::default();
+        let recovered = (now - started > OUTAGE).then_some(now);
         Self { begun: now, seen: now, has_failed, blind, recovered, throttled, running }
     }
 
@@ -50,7 +52,7 @@ impl Deadlines {
     pub fn left(&mut self, server: &Server, since: Instant, length: Duration, now: Instant) -> Option<Duration> {
         let start = since.max(self.begun);
         let blind: Duration = self.blind.iter().map(|spell| spell.end - spell.start.max(start)).sum();
-        // A change of leader may itself have come of an outage.
+        // The last leader may have seen an outage while this deadline ran.
         let recovered = self.recovered.or((since <= self.begun).then_some(self.begun));
         let recovered = recovered.max(self.throttled.map(|at| at + StoreError::LONGEST_THROTTLE));
         let due = (start + length + blind).max(recovered.map_or(start, |at| at + RECOVERY));
@@ -113,7 +115,7 @@ mod tests {
     /// The seconds after which a deadline passes that began early in the term, if the leader fails or hangs for a spell.
     fn passes_after(length: u64, spell: Range<f64>, hangs: bool) -> f64 {
         let (start, server) = (Instant::now(), server("a", State::Allocated, json!({})));
-        let mut deadlines = Deadlines::new(start - Duration::from_millis(1));
+        let mut deadlines = Deadlines::new(start, start - Duration::from_millis(1));
         let passed = (1..1000).map(|round| PERIOD * round).find(|time| {
             let is_blind = spell.contains(&time.as_secs_f64());
             if !(is_blind && hangs) {
@@ -122,6 +124,15 @@ mod tests {
             deadlines.left(&server, start, Duration::from_secs(length), start + *time).is_none()
         });
         passed.unwrap().as_secs_f64()
+    }
+
+    #[test]
+    fn a_term_that_was_waited_for_begins_as_an_outage_ends() {
+        let (started, server) = (Instant::now(), server("a", State::Allocated, json!({})));
+        for (waited, wanted) in [(PERIOD, PERIOD), (OUTAGE * 2, RECOVERY - PERIOD)] {
+            let (mut deadlines, since) = (Deadlines::new(started, started + waited), started + waited + PERIOD);
+            assert_eq!(deadlines.left(&server, since, PERIOD, since), Some(wanted));
+        }
     }
 
     #[test]

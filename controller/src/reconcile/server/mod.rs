@@ -99,8 +99,8 @@ impl Handler for Servers {
 }
 
 impl Servers {
-    pub fn new(context: Context, queue: Queue, sets: Arc<Sets>, events: Events) -> Self {
-        let deadlines = Mutex::new(Deadlines::new(Instant::now()));
+    pub fn new(context: Context, queue: Queue, sets: Arc<Sets>, events: Events, started: Instant) -> Self {
+        let deadlines = Mutex::new(Deadlines::new(started, Instant::now()));
         let (consolidation, refusals, podless) = Default::default();
         Self { queue, context, sets, consolidation, refusals, podless, deadlines, events }
     }

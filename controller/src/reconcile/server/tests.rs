@@ -177,7 +177,7 @@ fn next_state(state: State, annotations: Value, change: Value) -> Option<State> 
         is_left_behind: false,
         is_owed_a_pod: false,
         retry_at: None,
-        deadlines: &Deadlines::new(Instant::now()).into(),
+        deadlines: &Deadlines::new(Instant::now(), Instant::now()).into(),
         now: Instant::now(),
         time: Default::default(),
     })
