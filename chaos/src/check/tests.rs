@@ -208,6 +208,21 @@ fn a_shutdown_is_stored_in_the_end_whatever_the_faults() {
 }
 
 #[test]
+fn a_shutdown_that_is_lost_with_its_pod_does_not_bind_the_game_in_the_next() {
+    let ended = |act| Story::default().room("x").deed("x", act, Outcome::Unknown);
+    let again = |act| ended(act).deed("x", Act::StartAgain, Outcome::Unknown);
+    let goes_on = |story: Story| story.put("x", State::RequestReady, |_| {}).pass(5).ready("y").grant("y", wish(1));
+    assert_eq!(goes_on(ended(Act::Shutdown)).broken(), [Promise::Ends]);
+    assert_eq!(goes_on(again(Act::Shutdown)).broken(), []);
+
+    let is_clean = |story: Story| {
+        let story = story.join("x", 1, None).deed("x", Act::EndMatch(0), Outcome::Unknown);
+        !story.put("x", State::Scheduled, |server| server.matches = 1).broken().contains(&Promise::CleanStart)
+    };
+    assert_eq!([ended(Act::EndMatch(0)), again(Act::EndMatch(0))].map(is_clean), [false, true]);
+}
+
+#[test]
 fn an_outage_does_not_count_against_the_time_to_confirm() {
     let reclaimed = |reach| {
         let story = Story::default().ready("x").grant("x", Wish { ack_timeout: Some(SECOND * 3), ..wish(1) });

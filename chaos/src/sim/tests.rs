@@ -27,44 +27,6 @@ fn the_promises_hold_on_odd_seeds() {
     hold(false, SEEDS.skip(1).step_by(2));
 }
 
-/// In each, an allocator has long had no news when it is asked.
-#[test]
-fn a_watch_that_was_not_heard_for_long_is_not_believed() {
-    hold(false, [1225, 1355, 1433, 6463]);
-    hold(true, [67]);
-}
-
-/// In the first its watch has gone silent, and it has had to list again. In the second a watch is slow to reopen.
-#[test]
-fn a_replica_that_is_ready_again_after_an_outage_serves() {
-    hold(false, [1562]);
-    hold(true, [7756]);
-}
-
-/// The replica's watch is slow, and then breaks.
-#[test]
-fn a_release_is_not_answered_from_a_view_that_is_behind() {
-    hold(false, [9661]);
-}
-
-/// The first game's Shutdown is lost with its Pod.
-#[test]
-fn a_game_in_a_second_pod_may_host_the_match_that_the_first_had_ended() {
-    hold(false, [4024, 49108]);
-}
-
-/// No leader has seen the old template at work, and none of its servers is Ready when the next one comes.
-#[test]
-fn a_bad_build_is_a_canary_after_a_long_time_with_no_leader() {
-    hold(false, [498, 992]);
-}
-
-/// The replica that forwarded a request is asked to release it before its own copy of the ledger has it.
-#[test]
-fn a_release_waits_for_a_ledger_that_is_behind() {
-    hold(true, [145]);
-}
-
 #[test]
 fn the_promises_hold_with_a_ledger() {
     hold(true, LEDGER_SEEDS);

@@ -163,3 +163,21 @@ async fn undo_goes_back_to_a_template_that_worked_after_its_set_is_gone() {
         rig.settles(&[(2, image, State::Ready)]).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_template_whose_matches_no_leader_saw_is_still_one_to_go_back_to() {
+    for matches in [0, 1] {
+        let rig = Rig::in_memory().await;
+        let controller = rig.start().await;
+        rig.nodes.set_game("v1", Game::Hangs);
+        rig.create(&fleet(10, "v1")).await;
+        rig.change_fleet(canary()).await;
+        let name = rig.settles(&[(10, "v1", State::Scheduled)]).await.remove(0).metadata.name;
+        controller.stop().await;
+        rig.patch(Kind::GameServer, &name, json!({"status": {"recycle": {"matches": matches}}})).await;
+        rig.roll_to("v2").await;
+        let _controller = rig.start().await;
+        pass(600).await;
+        assert_eq!(ready(&rig, "v2").await.len(), [10, 1][matches]);
+    }
+}

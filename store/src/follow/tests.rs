@@ -234,3 +234,12 @@ async fn a_store_that_doubts_its_news_is_believed_again_at_its_next_bookmark() {
     events.into_iter().for_each(|event| sender.unbounded_send(event).unwrap());
     assert_eq!(rig.changes.take(3).collect::<Vec<_>>().await, [Change::Doubtful, Put(0), Live]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_after_a_dead_watch_leaves_the_view_doubtful_and_no_longer_broken() {
+    let rig = closely_live().await;
+    let (dead, refused) = (|| stream::pending().boxed(), stream::iter([Err(StoreError::TooOld)]).boxed());
+    rig.script([dead(), dead(), dead(), refused].map(Some));
+    let listed = rig.changes.skip_while(|change| std::future::ready(!matches!(change, Listed(_))));
+    assert_eq!(listed.skip(1).take(2).collect::<Vec<_>>().await, [Change::Doubtful, Live]);
+}
