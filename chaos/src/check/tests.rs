@@ -211,9 +211,13 @@ fn a_shutdown_is_stored_in_the_end_whatever_the_faults() {
 fn a_shutdown_that_is_lost_with_its_pod_does_not_bind_the_game_in_the_next() {
     let ended = |act| Story::default().room("x").deed("x", act, Outcome::Unknown);
     let again = |act| ended(act).deed("x", Act::StartAgain, Outcome::Unknown);
-    let goes_on = |story: Story| story.put("x", State::RequestReady, |_| {}).pass(5).ready("y").grant("y", wish(1));
-    assert_eq!(goes_on(ended(Act::Shutdown)).broken(), [Promise::Ends]);
-    assert_eq!(goes_on(again(Act::Shutdown)).broken(), []);
+    let calls: [fn(Story) -> Story; 2] =
+        [|story| story.put("x", State::RequestReady, |_| {}), |story| story.taken_by_game("x")];
+    for call in calls {
+        let goes_on = |story| call(story).pass(5).ready("y").grant("y", wish(1));
+        assert_eq!(goes_on(ended(Act::Shutdown)).broken(), [Promise::Ends]);
+        assert_eq!(goes_on(again(Act::Shutdown)).broken(), []);
+    }
 
     let is_clean = |story: Story| {
         let story = story.join("x", 1, None).deed("x", Act::EndMatch(0), Outcome::Unknown);

@@ -53,7 +53,9 @@ pub(super) fn lost_endings(history: &History, found: &mut Vec<Violation>) {
         // Its Ready needs no write if the server is RequestReady already.
         let since =
             second.map_or(revisions.len(), |it| revisions.partition_point(|now| now.at <= it.at).saturating_sub(1));
-        let is_new_game = revisions[since..].iter().any(|now| now.is(State::RequestReady));
+        // Or its Allocate may overtake its Ready.
+        let is_new_game = revisions[since..].iter().any(|now| now.is(State::RequestReady))
+            || revisions[since..].iter().skip(1).any(|now| now.is_taken_by_game);
         let last = revisions.last().filter(|last| deed.act.ends(last.matches) && !is_new_game);
         if let Some(last) = last.filter(|last| last.is(last.state) && !last.state.is_terminal())
             && history.faults.iter().all(|fault| fault.at + fault.lasts < end)
