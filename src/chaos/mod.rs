@@ -43,7 +43,8 @@ pub async fn run(Args { command, report: path, timeline }: Args) -> anyhow::Resu
     let (unwritable, existed) = (|| format!("cannot write the report to {}", path.display()), path.exists());
     File::options().create(true).append(true).open(&path).with_context(unwritable)?;
     if !existed {
-        fs::remove_file(&path).with_context(unwritable)?;
+        // Another run in this folder may have been first.
+        _ = fs::remove_file(&path);
     }
     let report = match command {
         Command::Simulate(simulate) => spawn_blocking(move || simulate.run()).await??,
