@@ -234,10 +234,11 @@ impl Game<'_> {
     async fn host_room(&self) {
         // A game in a later Pod counts for itself: its view of the last one's count may be old.
         let is_restart = |deed: &&Deed| *deed.uid == *self.uid && deed.act == Act::StartAgain;
-        let (mut left, name) = match self.world.log.lock().deeds.iter().filter(is_restart).count() {
-            0 => (0, "left".into()),
-            restarts => (0, format!("left-{restarts}")),
+        let name = match self.world.log.lock().deeds.iter().filter(is_restart).count() {
+            0 => "left".into(),
+            restarts => format!("left-{restarts}"),
         };
+        let mut left = 0_i64;
         loop {
             self.until(|seen| seen.is_allocated).await;
             sleep(self.world.some_time(200, 3000)).await;

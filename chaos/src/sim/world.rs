@@ -38,7 +38,7 @@ pub(super) struct World {
     pub etcd: MemoryEtcd,
     pub etcd_weather: Mutex<Weather>,
     pub sidecar_weather: Arc<Mutex<Weather>>,
-    /// Writes that have timed out and are still on their way, and requests that have yet to time out.
+    /// What outlasts its fault: writes that have timed out and may land, requests yet to time out, and held events.
     pub stragglers: TaskTracker,
     /// Cancelled when clients, faults and games should come to rest.
     pub calm: CancellationToken,
